@@ -1,0 +1,24 @@
+cmake_minimum_required(VERSION 3.25)
+project(gptsmith VERSION 0.1.0 LANGUAGES CXX)
+
+option(GPTSMITH_TESTS "Build the tests" OFF)
+option(GPTSMITH_SANITIZE "Build with AddressSanitizer and UndefinedBehaviorSanitizer" OFF)
+option(GPTSMITH_WERROR "Treat compiler warnings as errors" OFF)
+
+include(cmake/Compiler.cmake)
+include(cmake/Targets.cmake)
+
+# A folder may include only those before it. docs/architecture.md says what each holds.
+set(GPTSMITH_LAYERS
+    core io ops text memory backend/cpu backend/cuda comm data model infer eval train cli)
+
+foreach(layer IN LISTS GPTSMITH_LAYERS)
+  if(EXISTS ${PROJECT_SOURCE_DIR}/src/${layer}/CMakeLists.txt)
+    add_subdirectory(src/${layer})
+  endif()
+endforeach()
+
+if(GPTSMITH_TESTS)
+  enable_testing()
+  add_subdirectory(tests)
+endif()

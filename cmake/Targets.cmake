@@ -1,0 +1,21 @@
+# Each folder is one target, made of the .cpp files in it.
+
+# gptsmith_library(NAME [PUBLIC targets...] [PRIVATE targets...]) defines gptsmith_NAME.
+function(gptsmith_library name)
+  cmake_parse_arguments(PARSE_ARGV 1 link "" "" "PUBLIC;PRIVATE")
+  file(GLOB sources CONFIGURE_DEPENDS *.cpp)
+  add_library(gptsmith_${name} STATIC ${sources})
+  target_include_directories(gptsmith_${name} PUBLIC ${PROJECT_SOURCE_DIR}/src)
+  target_link_libraries(gptsmith_${name} PUBLIC ${link_PUBLIC} PRIVATE ${link_PRIVATE})
+endfunction()
+
+# gptsmith_test(NAME targets...) defines the GoogleTest program NAME_test.
+function(gptsmith_test name)
+  file(GLOB sources CONFIGURE_DEPENDS *.cpp)
+  add_executable(${name}_test ${sources})
+  target_include_directories(${name}_test PRIVATE ${PROJECT_SOURCE_DIR}/tests)
+  target_link_libraries(${name}_test PRIVATE ${ARGN} GTest::gmock GTest::gtest_main)
+  # Test bodies take longer to optimise than to run.
+  target_compile_options(${name}_test PRIVATE -O0)
+  gtest_discover_tests(${name}_test DISCOVERY_MODE PRE_TEST PROPERTIES LABELS ${name})
+endfunction()

@@ -1,0 +1,18 @@
+// What this process may use of the machine.
+#pragma once
+
+#include <filesystem>
+
+#include "core/integers.h"
+
+namespace gptsmith {
+
+// Both honour the limits of the process's control group (version 1 or 2) and of every group above it.
+// /proc and /sys are looked up under `root`.
+int available_cores(const std::filesystem::path& root = "/");
+int64_t available_memory(const std::filesystem::path& root = "/");
+
+// The most physical memory that this process has held so far, in bytes.
+int64_t peak_resident_memory();
+
+}  // namespace gptsmith

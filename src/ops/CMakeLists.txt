@@ -1,0 +1,1 @@
+gptsmith_library(ops PUBLIC gptsmith_core)

@@ -1,0 +1,12 @@
+#include "ops/backend.h"
+
+#include <array>
+
+namespace gptsmith {
+
+std::string_view name_of(Precision precision) {
+  constexpr std::array<std::string_view, 5> kNames = {"auto", "fp32", "tf32", "bf16", "int16"};
+  return kNames.at(static_cast<size_t>(precision));
+}
+
+}  // namespace gptsmith

@@ -1,0 +1,245 @@
+// Everything that a back end computes. Each struct is one fused kernel's arguments, and its comment is the
+// contract that every back end meets.
+//
+// Shapes: N tokens, C channels, H heads, V words. Types, unless a field names its own: activations and their
+// gradients have Traits::activations; weight matrices and embedding tables have Traits::matrices; biases,
+// gains and all parameter gradients are f32. d_x is the gradient of the loss by x.
+//
+// An absent optional tensor is Tensor{}. Outputs hold rubbish on entry, and overlap no input unless the
+// comment allows it. A result depends on the arguments alone: not on threads, timing or addresses.
+#pragma once
+
+#include <span>
+#include <variant>
+
+#include "core/random.h"
+#include "core/tensor.h"
+
+namespace gptsmith {
+
+// What to do with the value that a gradient tensor already holds.
+enum class Write : uint8_t { overwrite, accumulate };
+
+// out[i] = token_table[tokens[i]] + position_table[positions[i]]
+struct Embed {
+  Tensor tokens;          // [N, 1] i32
+  Tensor positions;       // [N, 1] i32
+  Tensor token_table;     // [V or more, C]
+  Tensor position_table;  // [context, C]
+  Tensor out;             // [N, C]
+};
+
+// Adds row i of d_out to its token's row and its position's row.
+struct EmbedBackward {
+  Tensor tokens;
+  Tensor positions;
+  Tensor d_out;
+  Tensor d_token_table;
+  Tensor d_position_table;
+};
+
+// out = (input - mean) / sqrt(variance + epsilon) * gain + bias, row by row.
+struct LayerNorm {
+  Tensor input;  // [N, C]
+  Tensor gain;   // [1, C]
+  Tensor bias;   // [1, C]
+  float epsilon = 1e-5F;
+  Tensor out;  // [N, C]
+};
+
+// Takes each row's mean and variance from `input` again: the row is being read anyway.
+struct LayerNormBackward {
+  Tensor input;
+  Tensor gain;
+  float epsilon = 1e-5F;
+  Tensor d_out;
+  Tensor d_input;
+  Write write_input = Write::accumulate;  // Accumulating joins a branch's gradient to the residual stream's.
+  Tensor d_gain;
+  Tensor d_bias;
+  Write write = Write::overwrite;  // For d_gain and d_bias.
+};
+
+// out = input weight + bias (+ residual), and activated = gelu(out). At most one of the two extras is
+// present.
+struct Linear {
+  Tensor input;      // [N, in]
+  Tensor weight;     // [in, out], the layout of Hugging Face's files
+  Tensor bias;       // [1, out]
+  Tensor residual;   // [N, out], optional
+  Tensor out;        // [N, out]
+  Tensor activated;  // [N, out], optional. It has the very bits that Gelu gives for `out`.
+};
+
+// d_weight = input' d_out; d_bias = the column sums of d_out; d_input = d_out weight'.
+struct LinearBackward {
+  Tensor input;
+  Tensor weight;
+  Tensor d_out;
+  Tensor gelu_input;  // [N, in], optional: input was gelu(gelu_input), so d_input is multiplied by its slope.
+  Tensor d_input;     // Overwritten. It may be the same memory as `input`.
+  Tensor d_weight;
+  Tensor d_bias;
+  Write write = Write::overwrite;  // For d_weight and d_bias.
+};
+
+// out = x/2 (1 + tanh(sqrt(2/pi) (x + 0.044715 x^3)))
+struct Gelu {
+  Tensor input;
+  Tensor out;
+};
+
+// out = (residual +) input / (1 - rate), with element e of input zeroed where
+// stream.bits16(first_index + e) < threshold(). It is its own backward. `out` may be `input`.
+struct Dropout {
+  Tensor input;
+  Tensor residual;  // Optional.
+  float rate = 0;
+  RandomStream stream;
+  int64_t first_index = 0;
+  Tensor out;
+
+  constexpr uint32_t threshold() const { return static_cast<uint32_t>(rate * 65536.0F); }
+};
+
+// Rows [begin, begin + length) of a batch. Each attends to itself, to those before it in the sequence, and to
+// the whole prefix: other rows of the batch, which lets several continuations share one context.
+struct Sequence {
+  int32_t begin = 0;
+  int32_t length = 0;
+  int32_t prefix_begin = 0;
+  int32_t prefix_length = 0;
+};
+
+// The sequences of a batch, in order. Together they cover every row once.
+struct Sequences {
+  std::span<const Sequence> on_host;
+  Tensor on_device;  // [count, 4] i32, the same values
+};
+
+// out = softmax(q k' / sqrt(C / H), causally masked) v, for each head of each sequence.
+struct Attention {
+  Tensor qkv;  // [N, 3C]: a row holds every head's query, then the keys, then the values
+  Sequences sequences;
+  int64_t heads = 0;
+  Tensor out;          // [N, C]
+  Tensor log_sum_exp;  // [N, H] f32, in an order and base that only the back end knows
+};
+
+// No sequence has a prefix here.
+struct AttentionBackward {
+  Tensor qkv;
+  Sequences sequences;
+  int64_t heads = 0;
+  Tensor out;
+  Tensor log_sum_exp;
+  Tensor d_out;
+  Tensor d_qkv;  // Overwritten.
+};
+
+// Attention for decoding. Each of `streams` texts has `past` tokens in the cache and N / streams new ones in
+// consecutive rows of qkv. Their keys and values are stored at positions `past` onward and attended to.
+struct CachedAttention {
+  Tensor qkv;
+  int64_t streams = 1;
+  int64_t past = 0;
+  int64_t heads = 0;
+  Tensor cache;  // [streams * capacity, 2C]. Only the back end knows the order within a stream's rows.
+                 // The capacity is a multiple of kCacheGranule, and unused positions hold rubbish.
+  Tensor out;
+};
+constexpr int64_t kCacheGranule = 64;
+
+// out[i][w] = hidden[i] . token_table[w], for w below vocab. Columns from vocab on are left undefined.
+struct Logits {
+  Tensor hidden;       // [N, C]
+  Tensor token_table;  // [V or more, C]
+  int64_t vocab = 0;
+  Tensor out;  // [N, padded_vocab(V)] f32
+};
+
+constexpr int64_t padded_vocab(int64_t vocab) { return round_up(vocab, 64); }
+constexpr int32_t kIgnoredTarget = -1;
+
+// The tied head and its cross-entropy, logits.rows tokens at a time, so that all the logits never exist.
+// Rows of token_table from vocab on are zero and take no part; their gradient is zero.
+// With d_hidden present, it also gives the gradients of scale * sum(losses), and the table is fully padded.
+struct HeadLoss {
+  Tensor hidden;       // [N, C]
+  Tensor token_table;  // [V or padded_vocab(V), C]
+  int64_t vocab = 0;
+  Tensor targets;      // [N, 1] i32. kIgnoredTarget gives a loss and gradient of zero.
+  Tensor logits;       // [chunk, padded_vocab(V)] scratch. The chunk is N or a multiple of kHeadGranule.
+  Tensor losses;       // [N, 1] f32
+  Tensor predictions;  // [N, 1] i32, optional: the first word with the highest logit
+  float scale = 0;
+  Tensor d_hidden;  // Overwritten. Optional, together with d_token_table.
+  Tensor d_token_table;
+  Write write = Write::overwrite;
+};
+constexpr int64_t kHeadGranule = 256;
+
+// out[i] = input[indices[i]]
+struct GatherRows {
+  Tensor input;    // [N, C]
+  Tensor indices;  // [M, 1] i32
+  Tensor out;      // [M, C]
+};
+
+// Each row's sum of squares, and the sum of its bit patterns modulo 2^32, which any one flipped bit changes.
+// A row's results do not depend on the other rows, so any split of a buffer by rows gives the same ones.
+struct Summarize {
+  Tensor values;       // [rows, kSummaryBlock] f32
+  Tensor sum_squares;  // [rows, 1] f32
+  Tensor checksums;    // [rows, 1] i32
+};
+constexpr int64_t kSummaryBlock = 4096;
+
+// With g = gradient_scale * gradients, element by element:
+//   m = beta1 m + (1 - beta1) g        v = beta2 v + (1 - beta2) g^2
+//   w = w (1 - rate decay) - rate (m / correction1) / (sqrt(v / correction2) + epsilon)
+// bf16 moments are used unrounded, and then stored by to_bf16(value, noise), where the noise for m and v of
+// element e is rounding.bits16(2 (first_index + e)) and the draw after it.
+// Lengths and first_index are multiples of 64, and an element's result does not depend on how a buffer is
+// split.
+struct AdamW {
+  Tensor weights;        // [1, n] f32
+  Tensor gradients;      // f32
+  Tensor first_moment;   // f32 or bf16
+  Tensor second_moment;  // of the same type
+  Tensor narrow_copy;    // Optional: receives the new weights, rounded to its type.
+  float gradient_scale = 1;
+  float rate = 0;
+  float beta1 = 0;
+  float beta2 = 0;
+  float epsilon = 0;
+  float decay = 0;
+  float correction1 = 1;  // 1 - beta1^step
+  float correction2 = 1;
+  RandomStream rounding;
+  int64_t first_index = 0;
+};
+
+// target = keep * target + weight * source, all f32, with each product rounded before the sum.
+struct Blend {
+  Tensor source;
+  float weight = 1;
+  float keep = 1;
+  Tensor target;
+};
+
+// Copies between tensors of equal count, converting between f32, bf16 and f16 if their types differ.
+struct Copy {
+  Tensor source;
+  Tensor target;
+};
+
+struct Zero {
+  Tensor target;
+};
+
+using Operation = std::variant<Embed, EmbedBackward, LayerNorm, LayerNormBackward, Linear, LinearBackward,
+                               Gelu, Dropout, Attention, AttentionBackward, CachedAttention, Logits, HeadLoss,
+                               GatherRows, Summarize, AdamW, Blend, Copy, Zero>;
+
+}  // namespace gptsmith
