@@ -1,0 +1,166 @@
+#include "io/files.h"
+
+#include <unistd.h>
+
+#include <algorithm>
+#include <system_error>
+#include <utility>
+
+#include "core/error.h"
+#include "core/units.h"
+
+namespace gptsmith {
+namespace {
+
+constexpr std::string_view kStagingMark = ".partial-";
+
+// Hidden, and distinct for each process.
+Path staging_name(const Path& target) {
+  return fmt::format(".{}{}{}", target.filename().string(), kStagingMark, ::getpid());
+}
+
+Path folder_of(const Path& path) { return path.has_parent_path() ? path.parent_path() : "."; }
+
+// Reports a failure under the name that the user knows.
+File create_beside(const Path& target) {
+  std::error_code ignored;
+  if (std::filesystem::is_directory(target, ignored)) throw_file_error("write", target, EISDIR);
+  if (::access(folder_of(target).c_str(), W_OK) != 0) throw_file_error("write", target, errno);
+  return File(folder_of(target) / staging_name(target), File::Mode::create);
+}
+
+void remove_quietly(const Path& path) {
+  std::error_code ignored;
+  std::filesystem::remove_all(path, ignored);
+}
+
+}  // namespace
+
+std::string read_file(const Path& path, int64_t limit) {
+  File file(path);
+  const auto check = [&](int64_t bytes) {
+    if (bytes <= limit) return;
+    throw InputError("{} is larger than {}, the limit for such a file", path.string(), format_bytes(limit));
+  };
+  check(file.size());
+  std::string contents;
+  contents.reserve(static_cast<size_t>(file.size()));
+  std::vector<char> piece(64 * kKiB);
+  while (const size_t count = file.read_some(piece)) {
+    contents.append(piece.data(), count);
+    check(std::ssize(contents));
+  }
+  return contents;
+}
+
+void write_file(const Path& path, std::string_view contents) {
+  StagedFile staged(path);
+  staged.file().write(contents);
+  staged.commit();
+}
+
+void write_link(const Path& link, const Path& target) {
+  const Path staging = folder_of(link) / staging_name(link);
+  remove_quietly(staging);
+  if (::symlink(target.c_str(), staging.c_str()) != 0) throw_file_error("make the link", link, errno);
+  try {
+    rename_path(staging, link);
+  } catch (const Error&) {
+    remove_quietly(staging);
+    throw;
+  }
+  sync_folder(folder_of(link));
+}
+
+StagedFile::StagedFile(Path target) : target_(std::move(target)), file_(create_beside(target_)) {}
+
+StagedFile::~StagedFile() {
+  if (!target_.empty()) remove_quietly(file_.path());
+}
+
+void StagedFile::commit() {
+  file_.sync();
+  rename_path(file_.path(), target_);
+  sync_folder(folder_of(std::exchange(target_, {})));
+}
+
+StagedFolder::StagedFolder(const Path& target) : target_(target.has_filename() ? target : target.parent_path()) {
+  require_vacant(target_);
+  // An existing folder may be a mount point or someone's working directory, so it is filled, not replaced.
+  const Path home = std::filesystem::exists(target_) ? target_ : folder_of(target_);
+  staging_ = home / staging_name(target_);
+  remove_quietly(staging_);
+  make_folder(home);
+  if (::access(home.c_str(), W_OK) != 0) throw_file_error("write", target_, errno);
+  make_folder(staging_);
+}
+
+StagedFolder::~StagedFolder() { remove_quietly(staging_); }
+
+void StagedFolder::commit() {
+  sync_tree(staging_);
+  require_vacant(target_);
+  if (staging_.parent_path() == target_) {
+    for (const Path& entry : list_folder(staging_)) rename_path(entry, target_ / entry.filename());
+  } else {
+    rename_path(staging_, target_);
+  }
+  sync_folder(staging_.parent_path());
+}
+
+void require_vacant(const Path& folder) {
+  if (folder.empty()) throw InputError("the name of the output folder is empty");
+  std::error_code ignored;
+  if (!std::filesystem::exists(std::filesystem::symlink_status(folder, ignored))) return;
+  if (std::filesystem::is_directory(folder, ignored) && std::ranges::all_of(list_folder(folder), is_leftover)) {
+    return;
+  }
+  throw InputError("{} already exists, and nothing is overwritten. Choose a new or empty folder", folder.string());
+}
+
+bool is_leftover(const Path& path) {
+  const std::string name = path.filename().string();
+  return name.starts_with('.') && name.find(kStagingMark) != std::string::npos;
+}
+
+std::vector<Path> list_folder(const Path& folder) {
+  std::vector<Path> entries;
+  std::error_code error;
+  for (std::filesystem::directory_iterator next(folder, error); !error && next != end(next); next.increment(error)) {
+    entries.push_back(next->path());
+  }
+  if (error) throw_file_error("list", folder, error.value());
+  std::ranges::sort(entries);
+  return entries;
+}
+
+void make_folder(const Path& folder) {
+  std::error_code error;
+  std::filesystem::create_directories(folder, error);
+  if (error) throw_file_error("make the folder", folder, error.value());
+}
+
+void rename_path(const Path& from, const Path& to) {
+  std::error_code error;
+  std::filesystem::rename(from, to, error);
+  if (error) throw_file_error("write", to, error.value());
+}
+
+void remove_path(const Path& path) {
+  std::error_code error;
+  std::filesystem::remove_all(path, error);
+  if (error) throw_file_error("remove", path, error.value());
+}
+
+void sync_folder(const Path& folder) { File(folder, File::Mode::folder).sync(); }
+
+void sync_tree(const Path& folder) {
+  for (const Path& entry : list_folder(folder)) {
+    const std::filesystem::file_status status = std::filesystem::symlink_status(entry);
+    if (std::filesystem::is_directory(status)) sync_tree(entry);
+    if (std::filesystem::is_regular_file(status)) File(entry).sync();
+  }
+  sync_folder(folder);
+}
+
+}  // namespace gptsmith

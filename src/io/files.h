@@ -1,0 +1,68 @@
+// Whole files and folders. What is written here appears complete or not at all, and survives a power cut.
+#pragma once
+
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "io/file.h"
+
+namespace gptsmith {
+
+// The bytes of a file or pipe. Throws InputError if there are more than `limit`.
+std::string read_file(const Path& path, int64_t limit = 256 * kMiB);
+
+// Makes or replaces the file, or the symbolic link. Its folder must exist.
+void write_file(const Path& path, std::string_view contents);
+void write_link(const Path& link, const Path& target);
+
+// A file that is written beside its target and takes its place on commit(). Otherwise it is removed.
+class StagedFile {
+ public:
+  explicit StagedFile(Path target);
+  ~StagedFile();
+  StagedFile(const StagedFile&) = delete;
+  StagedFile& operator=(const StagedFile&) = delete;
+
+  File& file() { return file_; }
+  void commit();
+
+ private:
+  Path target_;
+  File file_;
+};
+
+// The same for a folder. The constructor calls require_vacant(target) and makes missing parents.
+// Files put in path() need no syncing or staging of their own.
+class StagedFolder {
+ public:
+  explicit StagedFolder(const Path& target);
+  ~StagedFolder();
+  StagedFolder(const StagedFolder&) = delete;
+  StagedFolder& operator=(const StagedFolder&) = delete;
+
+  const Path& path() const { return staging_; }
+  void commit();
+
+ private:
+  Path target_;
+  Path staging_;
+};
+
+// Throws InputError unless the path is missing or is a folder that holds nothing but leftovers.
+void require_vacant(const Path& folder);
+
+// Whether the name is one that staging uses, so that a crash may have left it behind.
+bool is_leftover(const Path& path);
+
+// The folder's entries, sorted by name.
+std::vector<Path> list_folder(const Path& folder);
+
+// The steps that the above are made of. Each throws as throw_file_error does.
+void make_folder(const Path& folder);  // With missing parents. It may exist.
+void rename_path(const Path& from, const Path& to);
+void remove_path(const Path& path);    // With all that is in it. It may be missing.
+void sync_folder(const Path& folder);  // Makes the names in it durable.
+void sync_tree(const Path& folder);    // Makes the names and all the contents durable.
+
+}  // namespace gptsmith
