@@ -1,0 +1,1 @@
+gptsmith_library(memory PUBLIC gptsmith_ops)

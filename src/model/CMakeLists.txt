@@ -1,0 +1,1 @@
+gptsmith_library(model PUBLIC gptsmith_memory)

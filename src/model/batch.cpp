@@ -1,0 +1,46 @@
+#include "model/batch.h"
+
+#include <algorithm>
+#include <numeric>
+
+namespace gptsmith {
+
+Batch Batch::blank(int64_t rows, int64_t length) {
+  const std::vector<int32_t> zeros(rows * length);
+  Batch batch{.tokens = zeros, .positions = zeros, .targets = zeros};
+  for (auto row = batch.positions.begin(); row != batch.positions.end(); row += length) {
+    std::iota(row, row + length, 0);
+  }
+  batch.find_sequences();
+  return batch;
+}
+
+int64_t Batch::scored_tokens() const {
+  return std::ssize(targets) - std::count(targets.begin(), targets.end(), kIgnoredTarget);
+}
+
+void Batch::find_sequences() {
+  sequences.clear();
+  for (int32_t row = 0; row < size(); ++row) {
+    if (row == 0 || positions[row] == 0) sequences.push_back({.begin = row});
+    ++sequences.back().length;
+  }
+}
+
+Buffer upload_indices(Backend& backend, Arena& arena, std::span<const int32_t> indices) {
+  Buffer buffer = arena.take(DType::i32, std::ssize(indices), 1);
+  if (buffer) backend.upload(indices.data(), buffer);
+  return buffer;
+}
+
+// The table has room for a sequence a token, so that memory does not depend on how a batch was packed.
+DeviceBatch::DeviceBatch(Backend& backend, Arena& arena, const Batch& batch)
+    : tokens(upload_indices(backend, arena, batch.tokens)),
+      positions(upload_indices(backend, arena, batch.positions)),
+      targets(upload_indices(backend, arena, batch.targets)),
+      sequence_table(arena.take(DType::i32, batch.size(), sizeof(Sequence) / sizeof(int32_t))),
+      sequences{batch.sequences, sequence_table.slice_rows(0, std::ssize(batch.sequences))} {
+  if (sequences.on_device) backend.upload(batch.sequences.data(), sequences.on_device);
+}
+
+}  // namespace gptsmith

@@ -1,0 +1,41 @@
+// Tokens on their way into the model.
+#pragma once
+
+#include <vector>
+
+#include "memory/arena.h"
+#include "ops/backend.h"
+
+namespace gptsmith {
+
+// Sequences laid end to end, with no padding. The first three vectors have one entry a token.
+struct Batch {
+  std::vector<int32_t> tokens;
+  std::vector<int32_t> positions;
+  std::vector<int32_t> targets;  // The token that should follow, or kIgnoredTarget.
+  std::vector<Sequence> sequences;
+
+  // `rows` full sequences of token 0, each token scored. Rehearsals use it, and readers fill it in.
+  static Batch blank(int64_t rows, int64_t length);
+
+  int64_t size() const { return std::ssize(tokens); }
+  int64_t scored_tokens() const;
+  // Starts a sequence wherever the position is 0.
+  void find_sequences();
+};
+
+// A batch in the device's memory. The batch must outlive it.
+struct DeviceBatch {
+  DeviceBatch(Backend& backend, Arena& arena, const Batch& batch);
+
+  Buffer tokens;
+  Buffer positions;
+  Buffer targets;
+  Buffer sequence_table;
+  Sequences sequences;
+};
+
+// A column of indices in the device's memory.
+Buffer upload_indices(Backend& backend, Arena& arena, std::span<const int32_t> indices);
+
+}  // namespace gptsmith
