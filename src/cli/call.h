@@ -1,0 +1,43 @@
+// One call of a command: its arguments in, and its result out.
+#pragma once
+
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "core/flags.h"
+#include "io/json.h"
+
+namespace gptsmith {
+
+class Call;
+
+struct Command {
+  std::string_view name;
+  std::string_view summary;
+  std::string_view example;
+  int (*run)(Call& call);  // Returns the exit status.
+};
+
+// Ends a command without error once --help has been answered.
+struct HelpShown : std::exception {};
+
+class Call {
+ public:
+  Call(const Command& command, std::vector<std::string> arguments)
+      : command_(command), arguments_(std::move(arguments)) {}
+
+  // Fills the flags' variables from the command line, and then from --config. Throws InputError or HelpShown.
+  void parse(Flags& flags);
+
+  // Whether --json was given, so that stdout must be exactly one print_json().
+  bool wants_json() const { return wants_json_; }
+  const std::vector<std::string>& arguments() const { return arguments_; }
+
+ private:
+  const Command& command_;
+  std::vector<std::string> arguments_;  // Those after the command's name.
+  bool wants_json_ = false;
+};
+
+}  // namespace gptsmith

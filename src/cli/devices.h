@@ -1,0 +1,22 @@
+// The only place that knows the concrete back ends.
+#pragma once
+
+#include <memory>
+
+#include "ops/device_settings.h"
+
+namespace gptsmith {
+
+// Never automatic.
+Device chosen_device(const DeviceSettings& settings);
+
+// Needs no hardware and allocates nothing.
+Traits device_traits(const DeviceSettings& settings);
+
+// `local_rank` picks the GPU when a host runs several processes.
+std::unique_ptr<Backend> open_device(const DeviceSettings& settings, int local_rank = 0);
+
+// One line for the user, such as "AMD EPYC, 2 threads, avx2, int16".
+std::string describe_device(const Backend& backend, const DeviceSettings& settings);
+
+}  // namespace gptsmith

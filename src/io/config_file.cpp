@@ -1,0 +1,76 @@
+#include "io/config_file.h"
+
+#include <fmt/format.h>
+#include <toml++/toml.h>
+
+#include <algorithm>
+#include <sstream>
+
+#include "core/error.h"
+#include "io/text_file.h"
+
+namespace gptsmith {
+namespace {
+
+// A value as it would be typed on the command line.
+std::string as_argument(const toml::node& node) {
+  if (const auto* text = node.as_string()) return text->get();
+  if (const auto* integer = node.as_integer()) return std::to_string(integer->get());
+  if (const auto* number = node.as_floating_point()) return fmt::format("{}", number->get());
+  if (const auto* boolean = node.as_boolean()) return boolean->get() ? "true" : "false";
+  if (node.is_table()) throw InputError("a [section] is not allowed; write its keys at the top level");
+  throw InputError("a value must be a number, a quoted string, true or false");
+}
+
+std::vector<std::string> as_arguments(const toml::node& node) {
+  if (!node.is_array()) return {as_argument(node)};
+  std::vector<std::string> arguments;
+  for (const toml::node& element : *node.as_array()) arguments.push_back(as_argument(element));
+  return arguments;
+}
+
+std::string toml_literal(const Flag& flag, const std::string& value) {
+  if (flag.form == Flag::Form::number || flag.form == Flag::Form::toggle) return value;
+  std::ostringstream quoted;
+  quoted << toml::toml_formatter(toml::value(value), toml::format_flags::allow_unicode_strings);
+  return quoted.str();
+}
+
+}  // namespace
+
+void read_config_file(const std::filesystem::path& path, Flags& flags) {
+  const std::string text = read_text_file(path, {}, kMiB);
+  toml::table table;
+  try {
+    table = toml::parse(text);
+  } catch (const toml::parse_error& error) {
+    throw InputError("{}, line {}: {}. Write each setting as name = value, with text and units in quotes",
+                     path.string(), error.source().begin.line, error.description());
+  }
+  for (const auto& [key, node] : table) {
+    std::string name(key.str());
+    std::replace(name.begin(), name.end(), '_', '-');
+    try {
+      flags.set(name, as_arguments(node), Flag::Source::file);
+    } catch (const InputError& error) {
+      throw InputError("{}, line {}: {}", path.string(), key.source().begin.line, error.what());
+    }
+  }
+}
+
+std::string config_text(const Flags& flags) {
+  std::string text;
+  std::string section;
+  for (const Flag& flag : flags.all()) {
+    std::vector<std::string> values = flag.values();
+    if (values.empty()) continue;
+    if (flag.section != section) text += fmt::format("{}# {}\n", text.empty() ? "" : "\n", flag.section);
+    section = flag.section;
+    for (std::string& value : values) value = toml_literal(flag, value);
+    const std::string joined = fmt::format("{}", fmt::join(values, ", "));
+    text += fmt::format("{} = {}\n", flag.name, flag.form == Flag::Form::list ? "[" + joined + "]" : joined);
+  }
+  return text;
+}
+
+}  // namespace gptsmith

@@ -1,0 +1,18 @@
+// TOML files of settings. The keys are the names of flags, all at the top level.
+#pragma once
+
+#include <filesystem>
+#include <string>
+
+#include "core/flags.h"
+
+namespace gptsmith {
+
+// Sets each flag that the file names, unless the command line has. Files are limited to 1 MiB.
+// Throws InputError, naming the file and line, for bad syntax, an unknown key or a bad value.
+void read_config_file(const std::filesystem::path& path, Flags& flags);
+
+// Every flag that has a value, as text that read_config_file reads back exactly.
+std::string config_text(const Flags& flags);
+
+}  // namespace gptsmith

@@ -1,0 +1,21 @@
+#include "ops/device_settings.h"
+
+#include "core/machine.h"
+
+namespace gptsmith {
+
+void DeviceSettings::declare(Flags& flags) {
+  flags.section("Device");
+  flags.choice("device", device, {"auto", "cpu", "cuda"},
+               "Where to compute; auto takes a GPU if there is one");
+  flags.choice("precision", precision, {"auto", "fp32", "tf32", "bf16", "int16"},
+               "The arithmetic of matrix products; auto is the fastest that trains as well as fp32");
+  flags.count("threads", threads, "CPU threads; by default, the cores that this process may use")
+      .between(1, 1024);
+  flags.text("kernels", kernels, "The CPU instruction set, such as avx2; by default, the best")
+      .shown_as("NAME");
+}
+
+int DeviceSettings::thread_count() const { return threads ? static_cast<int>(*threads) : available_cores(); }
+
+}  // namespace gptsmith
