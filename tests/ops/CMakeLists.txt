@@ -1,0 +1,1 @@
+gptsmith_test(ops gptsmith_test_support)

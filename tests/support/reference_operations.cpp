@@ -1,0 +1,247 @@
+#include "support/reference_operations.h"
+
+#include <algorithm>
+#include <cmath>
+#include <numbers>
+
+#include "core/error.h"
+#include "support/matrix.h"
+
+namespace gptsmith::test {
+namespace {
+
+Matrix operator+(Matrix left, const Matrix& right) {
+  for (int64_t i = 0; i < left.count(); ++i) left[i] += right[i];
+  return left;
+}
+
+void store_gradient(const Matrix& gradient, const Tensor& tensor, Write write) {
+  store_matrix(write == Write::accumulate ? gradient + load_matrix(tensor) : gradient, tensor);
+}
+
+int64_t index_at(const Tensor& indices, int64_t i, int64_t bound) {
+  const int32_t index = indices.as<int32_t>()[i];
+  if (index < 0 || index >= bound) throw Error("index {} is outside [0, {})", index, bound);
+  return index;
+}
+
+Matrix rows_at(const Tensor& table, const Tensor& indices) {
+  Matrix rows(0, table.columns);
+  for (; rows.rows < indices.count(); ++rows.rows) {
+    const Matrix row = load_matrix(table.slice_rows(index_at(indices, rows.rows, table.rows), 1));
+    rows.values.insert(rows.values.end(), row.values.begin(), row.values.end());
+  }
+  return rows;
+}
+
+void add_rows_at(const Tensor& table, const Tensor& indices, const Matrix& rows) {
+  Matrix sums = load_matrix(table);
+  for (int64_t i = 0; i < rows.rows; ++i) {
+    for (int64_t c = 0; c < rows.columns; ++c) sums(index_at(indices, i, table.rows), c) += rows(i, c);
+  }
+  store_matrix(sums, table);
+}
+
+Matrix column_sums(const Matrix& matrix) { return product(Matrix(1, matrix.rows, 1), matrix); }
+
+// Brings row i to mean 0 and variance 1, and returns what it was divided by.
+double standardize_row(Matrix& x, int64_t i, double epsilon) {
+  const auto width = static_cast<double>(x.columns);
+  double mean = 0;
+  double variance = 0;
+  for (int64_t c = 0; c < x.columns; ++c) mean += x(i, c) / width;
+  for (int64_t c = 0; c < x.columns; ++c) variance += (x(i, c) - mean) * (x(i, c) - mean) / width;
+  const double deviation = std::sqrt(variance + epsilon);
+  for (int64_t c = 0; c < x.columns; ++c) x(i, c) = (x(i, c) - mean) / deviation;
+  return deviation;
+}
+
+constexpr double kGeluScale = std::numbers::sqrt2 * std::numbers::inv_sqrtpi;
+constexpr double kGeluCubic = 0.044715;
+
+double gelu_tanh(double x) { return std::tanh(kGeluScale * (x + kGeluCubic * x * x * x)); }
+
+double gelu_slope(double x) {
+  const double t = gelu_tanh(x);
+  return (1 + t) / 2 + x / 2 * (1 - t * t) * kGeluScale * (1 + 3 * kGeluCubic * x * x);
+}
+
+Matrix all_logits(const Tensor& hidden, const Tensor& token_table, int64_t vocab) {
+  return product(load_matrix(hidden), transposed(load_matrix(token_table.slice_rows(0, vocab))));
+}
+
+void store_moment(const Matrix& moment, const Tensor& tensor, const AdamW& op, int64_t draw) {
+  store_matrix(moment, tensor);
+  if (tensor.dtype != DType::bf16) return;
+  for (int64_t e = 0; e < moment.count(); ++e) {
+    const uint16_t noise = op.rounding.bits16(2 * (op.first_index + e) + draw);
+    tensor.as<uint16_t>()[e] = to_bf16(static_cast<float>(moment[e]), noise);
+  }
+}
+
+}  // namespace
+
+void compute(const Embed& op) {
+  store_matrix(rows_at(op.token_table, op.tokens) + rows_at(op.position_table, op.positions), op.out);
+}
+
+void compute(const EmbedBackward& op) {
+  add_rows_at(op.d_token_table, op.tokens, load_matrix(op.d_out));
+  add_rows_at(op.d_position_table, op.positions, load_matrix(op.d_out));
+}
+
+void compute(const LayerNorm& op) {
+  Matrix x = load_matrix(op.input);
+  const Matrix gain = load_matrix(op.gain);
+  const Matrix bias = load_matrix(op.bias);
+  for (int64_t i = 0; i < x.rows; ++i) {
+    standardize_row(x, i, op.epsilon);
+    for (int64_t c = 0; c < x.columns; ++c) x(i, c) = x(i, c) * gain[c] + bias[c];
+  }
+  store_matrix(x, op.out);
+}
+
+// With x standardised and g = d_out gain: d_input = (g - mean(g) - x mean(g x)) / deviation.
+void compute(const LayerNormBackward& op) {
+  Matrix x = load_matrix(op.input);
+  const Matrix gain = load_matrix(op.gain);
+  const Matrix d_out = load_matrix(op.d_out);
+  const auto width = static_cast<double>(x.columns);
+  Matrix d_input(x.rows, x.columns);
+  Matrix d_gain(1, x.columns);
+  for (int64_t i = 0; i < x.rows; ++i) {
+    const double deviation = standardize_row(x, i, op.epsilon);
+    double mean_g = 0;
+    double mean_gx = 0;
+    for (int64_t c = 0; c < x.columns; ++c) {
+      mean_g += d_out(i, c) * gain[c] / width;
+      mean_gx += d_out(i, c) * gain[c] * x(i, c) / width;
+      d_gain[c] += d_out(i, c) * x(i, c);
+    }
+    for (int64_t c = 0; c < x.columns; ++c) {
+      d_input(i, c) = (d_out(i, c) * gain[c] - mean_g - x(i, c) * mean_gx) / deviation;
+    }
+  }
+  store_gradient(d_input, op.d_input, op.write_input);
+  store_gradient(d_gain, op.d_gain, op.write);
+  store_gradient(column_sums(d_out), op.d_bias, op.write);
+}
+
+void compute(const Linear& op) {
+  const Matrix biases = product(Matrix(op.input.rows, 1, 1), load_matrix(op.bias));
+  const Matrix out = product(load_matrix(op.input), load_matrix(op.weight)) + biases;
+  store_matrix(op.residual ? out + load_matrix(op.residual) : out, op.out);
+  if (op.activated) compute(Gelu{.input = op.out, .out = op.activated});
+}
+
+void compute(const LinearBackward& op) {
+  const Matrix d_out = load_matrix(op.d_out);
+  store_gradient(product(transposed(load_matrix(op.input)), d_out), op.d_weight, op.write);
+  store_gradient(column_sums(d_out), op.d_bias, op.write);
+  Matrix d_input = product(d_out, transposed(load_matrix(op.weight)));
+  const Matrix gelu_input = load_matrix(op.gelu_input);
+  for (int64_t e = 0; e < gelu_input.count(); ++e) d_input[e] *= gelu_slope(gelu_input[e]);
+  store_matrix(d_input, op.d_input);
+}
+
+void compute(const Gelu& op) {
+  Matrix matrix = load_matrix(op.input);
+  for (double& x : matrix.values) x = x / 2 * (1 + gelu_tanh(x));
+  store_matrix(matrix, op.out);
+}
+
+void compute(const Dropout& op) {
+  Matrix x = load_matrix(op.input);
+  for (int64_t e = 0; e < x.count(); ++e) {
+    x[e] = op.stream.bits16(op.first_index + e) < op.threshold() ? 0 : x[e] / (1.0 - op.rate);
+  }
+  store_matrix(op.residual ? x + load_matrix(op.residual) : x, op.out);
+}
+
+void compute(const Logits& op) {
+  const Matrix logits = all_logits(op.hidden, op.token_table, op.vocab);
+  Matrix padded(op.out.rows, op.out.columns, std::nan(""));
+  for (int64_t i = 0; i < logits.rows; ++i) {
+    for (int64_t w = 0; w < op.vocab; ++w) padded(i, w) = logits(i, w);
+  }
+  store_matrix(padded, op.out);
+}
+
+// loss = log(sum(exp(logits))) - logits[target], so d_logits = softmax(logits) - one_hot(target).
+void compute(const HeadLoss& op) {
+  const Matrix logits = all_logits(op.hidden, op.token_table, op.vocab);
+  Matrix losses(logits.rows, 1);
+  Matrix predictions(logits.rows, 1);
+  Matrix d_logits(logits.rows, op.token_table.rows);
+  for (int64_t i = 0; i < logits.rows; ++i) {
+    const auto row = logits.values.begin() + i * op.vocab;
+    const auto highest = std::max_element(row, row + op.vocab);
+    predictions[i] = static_cast<double>(highest - row);
+    if (op.targets.as<int32_t>()[i] == kIgnoredTarget) continue;
+    const int64_t target = index_at(op.targets, i, op.vocab);
+    double sum = 0;
+    for (int64_t w = 0; w < op.vocab; ++w) sum += std::exp(logits(i, w) - *highest);
+    const double log_sum = *highest + std::log(sum);
+    losses[i] = log_sum - logits(i, target);
+    for (int64_t w = 0; w < op.vocab; ++w) d_logits(i, w) = op.scale * std::exp(logits(i, w) - log_sum);
+    d_logits(i, target) -= op.scale;
+  }
+  store_matrix(losses, op.losses);
+  if (op.predictions) store_matrix(predictions, op.predictions);
+  if (!op.d_hidden) return;
+  store_gradient(product(transposed(d_logits), load_matrix(op.hidden)), op.d_token_table, op.write);
+  store_matrix(product(d_logits, load_matrix(op.token_table)), op.d_hidden);
+}
+
+void compute(const GatherRows& op) { store_matrix(rows_at(op.input, op.indices), op.out); }
+
+void compute(const Summarize& op) {
+  const Matrix values = load_matrix(op.values);
+  Matrix sum_squares(values.rows, 1);
+  for (int64_t i = 0; i < values.rows; ++i) {
+    uint32_t checksum = 0;
+    for (int64_t c = 0; c < values.columns; ++c) {
+      sum_squares[i] += values(i, c) * values(i, c);
+      checksum += op.values.as<uint32_t>()[i * values.columns + c];
+    }
+    op.checksums.as<uint32_t>()[i] = checksum;
+  }
+  store_matrix(sum_squares, op.sum_squares);
+}
+
+void compute(const AdamW& op) {
+  Matrix w = load_matrix(op.weights);
+  Matrix m = load_matrix(op.first_moment);
+  Matrix v = load_matrix(op.second_moment);
+  const Matrix gradients = load_matrix(op.gradients);
+  const double rate = op.rate;
+  for (int64_t e = 0; e < w.count(); ++e) {
+    const double g = op.gradient_scale * gradients[e];
+    m[e] = op.beta1 * m[e] + (1.0 - op.beta1) * g;
+    v[e] = op.beta2 * v[e] + (1.0 - op.beta2) * g * g;
+    const double direction = (m[e] / op.correction1) / (std::sqrt(v[e] / op.correction2) + op.epsilon);
+    w[e] = w[e] * (1 - rate * op.decay) - rate * direction;
+  }
+  store_matrix(w, op.weights);
+  store_moment(m, op.first_moment, op, 0);
+  store_moment(v, op.second_moment, op, 1);
+  if (op.narrow_copy) store_matrix(w, op.narrow_copy);
+}
+
+void compute(const Blend& op) {
+  for (int64_t e = 0; e < op.target.count(); ++e) {
+    op.target.as<float>()[e] = op.keep * op.target.as<float>()[e] + op.weight * op.source.as<float>()[e];
+  }
+}
+
+void compute(const Copy& op) {
+  if (op.source.dtype == op.target.dtype) {
+    std::copy_n(op.source.data, op.source.bytes(), op.target.data);
+  } else {
+    store_matrix(load_matrix(op.source), op.target);
+  }
+}
+
+void compute(const Zero& op) { std::fill_n(op.target.data, op.target.bytes(), std::byte{0}); }
+
+}  // namespace gptsmith::test

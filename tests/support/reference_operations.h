@@ -1,0 +1,28 @@
+// The formulas behind ReferenceBackend. All tensors are in host memory.
+#pragma once
+
+#include "ops/operations.h"
+
+namespace gptsmith::test {
+
+void compute(const Embed& op);
+void compute(const EmbedBackward& op);
+void compute(const LayerNorm& op);
+void compute(const LayerNormBackward& op);
+void compute(const Linear& op);
+void compute(const LinearBackward& op);
+void compute(const Gelu& op);
+void compute(const Dropout& op);
+void compute(const Attention& op);
+void compute(const AttentionBackward& op);
+void compute(const CachedAttention& op);
+void compute(const Logits& op);
+void compute(const HeadLoss& op);
+void compute(const GatherRows& op);
+void compute(const Summarize& op);
+void compute(const AdamW& op);
+void compute(const Blend& op);
+void compute(const Copy& op);
+void compute(const Zero& op);
+
+}  // namespace gptsmith::test
