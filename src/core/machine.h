@@ -2,6 +2,7 @@
 #pragma once
 
 #include <filesystem>
+#include <string>
 
 #include "core/integers.h"
 
@@ -14,5 +15,8 @@ int64_t available_memory(const std::filesystem::path& root = "/");
 
 // The most physical memory that this process has held so far, in bytes.
 int64_t peak_resident_memory();
+
+// The value of an environment variable, or "" if it is not set.
+std::string environment(const char* name);
 
 }  // namespace gptsmith

@@ -23,8 +23,7 @@ Path folder_of(const Path& path) { return path.has_parent_path() ? path.parent_p
 
 // Reports a failure under the name that the user knows.
 File create_beside(const Path& target) {
-  std::error_code ignored;
-  if (std::filesystem::is_directory(target, ignored)) throw_file_error("write", target, EISDIR);
+  if (is_folder(target)) throw_file_error("write", target, EISDIR);
   if (::access(folder_of(target).c_str(), W_OK) != 0) throw_file_error("write", target, errno);
   return File(folder_of(target) / staging_name(target), File::Mode::create);
 }
@@ -84,7 +83,8 @@ void StagedFile::commit() {
   sync_folder(folder_of(std::exchange(target_, {})));
 }
 
-StagedFolder::StagedFolder(const Path& target) : target_(target.has_filename() ? target : target.parent_path()) {
+StagedFolder::StagedFolder(const Path& target)
+    : target_(target.has_filename() ? target : target.parent_path()) {
   require_vacant(target_);
   // An existing folder may be a mount point or someone's working directory, so it is filled, not replaced.
   const Path home = std::filesystem::exists(target_) ? target_ : folder_of(target_);
@@ -112,10 +112,11 @@ void require_vacant(const Path& folder) {
   if (folder.empty()) throw InputError("the name of the output folder is empty");
   std::error_code ignored;
   if (!std::filesystem::exists(std::filesystem::symlink_status(folder, ignored))) return;
-  if (std::filesystem::is_directory(folder, ignored) && std::ranges::all_of(list_folder(folder), is_leftover)) {
+  if (is_folder(folder) && std::ranges::all_of(list_folder(folder), is_leftover)) {
     return;
   }
-  throw InputError("{} already exists, and nothing is overwritten. Choose a new or empty folder", folder.string());
+  throw InputError("{} already exists, and nothing is overwritten. Choose a new or empty folder",
+                   folder.string());
 }
 
 bool is_leftover(const Path& path) {
@@ -123,10 +124,25 @@ bool is_leftover(const Path& path) {
   return name.starts_with('.') && name.find(kStagingMark) != std::string::npos;
 }
 
+bool is_file(const Path& path) {
+  std::error_code ignored;
+  return std::filesystem::is_regular_file(path, ignored);
+}
+
+bool is_folder(const Path& path) {
+  std::error_code ignored;
+  return std::filesystem::is_directory(path, ignored);
+}
+
+bool stays_inside(const Path& name) {
+  return !name.empty() && name.is_relative() && std::find(name.begin(), name.end(), "..") == name.end();
+}
+
 std::vector<Path> list_folder(const Path& folder) {
   std::vector<Path> entries;
   std::error_code error;
-  for (std::filesystem::directory_iterator next(folder, error); !error && next != end(next); next.increment(error)) {
+  for (std::filesystem::directory_iterator next(folder, error); !error && next != end(next);
+       next.increment(error)) {
     entries.push_back(next->path());
   }
   if (error) throw_file_error("list", folder, error.value());

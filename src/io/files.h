@@ -55,6 +55,13 @@ void require_vacant(const Path& folder);
 // Whether the name is one that staging uses, so that a crash may have left it behind.
 bool is_leftover(const Path& path);
 
+// Both follow links, and are false for a path that cannot be reached.
+bool is_file(const Path& path);
+bool is_folder(const Path& path);
+
+// Whether a name that came from a file or a server stays inside any folder that it is joined to.
+bool stays_inside(const Path& name);
+
 // The folder's entries, sorted by name.
 std::vector<Path> list_folder(const Path& folder);
 
