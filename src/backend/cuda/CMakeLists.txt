@@ -1,0 +1,2 @@
+gptsmith_library(cuda PUBLIC gptsmith_ops)
+target_sources(gptsmith_cuda PRIVATE absent/absent.cpp)

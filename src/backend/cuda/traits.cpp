@@ -1,0 +1,39 @@
+#include "backend/cuda/precision.h"
+#include "backend/cuda/scratch.h"
+#include "core/error.h"
+
+namespace gptsmith::cuda {
+
+Precision resolve_precision(const Options& options) {
+  if (options.precision == Precision::fp32) return Precision::fp32;
+  if (options.precision == Precision::int16) {
+    throw InputError("--precision int16 is for CPUs; on a GPU use auto, bf16, tf32 or fp32");
+  }
+  const bool is_narrow = has_narrow_arithmetic(options.gpu);
+  if (options.precision == Precision::automatic) return is_narrow ? Precision::bf16 : Precision::fp32;
+  if (!is_narrow) {
+    throw InputError(
+        "--precision {} needs an Ampere card or newer, and GPU {} is older; use --precision fp32",
+        name_of(options.precision), options.gpu);
+  }
+  return options.precision;
+}
+
+Traits traits(const Options& options) {
+  const Precision precision = resolve_precision(options);
+  const DType dtype = precision == Precision::bf16 ? DType::bf16 : DType::f32;
+  // An H100's matmul rate in GFLOP/s, which it pairs with about 3,000 GB/s.
+  double rate = 50'000;
+  if (precision == Precision::tf32) rate = 330'000;
+  if (precision == Precision::bf16) rate = 650'000;
+  return {.activations = dtype,
+          .matrices = dtype,
+          .host_memory = false,
+          .useful_tokens = 65536,
+          .useful_head_rows = 22 * kHeadGranule,
+          .flops_per_byte = rate / 3000,
+          .runtime_bytes = 768 * kMiB,
+          .workspace_bytes = scratch_bytes};
+}
+
+}  // namespace gptsmith::cuda
