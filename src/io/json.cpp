@@ -6,7 +6,7 @@
 
 #include "core/error.h"
 #include "core/units.h"
-#include "io/files.h"
+#include "io/text_file.h"
 
 namespace gptsmith {
 namespace {
@@ -65,12 +65,14 @@ JsonValue JsonValue::parse(std::string_view text, std::string source, const Json
 }
 
 JsonValue JsonValue::read(const Path& path, const JsonLimits& limits) {
-  return parse(read_file(path, limits.bytes), path.string(), limits);
+  return parse(read_text_file(path, {}, limits.bytes), path.string(), limits);
 }
 
 JsonValue JsonValue::member(std::string_view key, const Json& value) const {
   return {document_, value, fmt::format("{}{}{}", place_, place_.empty() ? "" : ".", shortened(key, 80))};
 }
+
+const std::string& JsonValue::source() const { return document_->source; }
 
 bool JsonValue::has(std::string_view key) const {
   if (!value_->is_object()) refuse("an object");
@@ -95,7 +97,8 @@ std::vector<std::pair<std::string, JsonValue>> JsonValue::members() const {
 std::vector<JsonValue> JsonValue::elements() const {
   if (!value_->is_array()) refuse("a list");
   std::vector<JsonValue> all;
-  for (const Json& value : *value_) all.push_back({document_, value, fmt::format("{}[{}]", place_, all.size())});
+  for (const Json& value : *value_)
+    all.push_back({document_, value, fmt::format("{}[{}]", place_, all.size())});
   return all;
 }
 
@@ -131,8 +134,9 @@ int64_t JsonValue::format_version(int64_t newest) const {
   const int64_t version = (*this)["version"].integer();
   if (version < 1) (*this)["version"].refuse("at least 1");
   if (version > newest) {
-    throw InputError("{} has format version {}, and this gptsmith reads up to version {}. Use a later gptsmith",
-                     document_->source, version, newest);
+    throw InputError(
+        "{} has format version {}, and this gptsmith reads up to version {}. Use a later gptsmith",
+        document_->source, version, newest);
   }
   return version;
 }

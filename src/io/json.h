@@ -47,6 +47,7 @@ class JsonValue {
   // Throws the InputError for a value that is not `wanted` ("an even number").
   [[noreturn]] void refuse(std::string_view wanted) const;
 
+  const std::string& source() const;
   const Json& raw() const { return *value_; }
 
  private:

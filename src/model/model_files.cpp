@@ -1,0 +1,249 @@
+#include "model/model_files.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <cmath>
+#include <set>
+
+#include "core/console.h"
+#include "core/error.h"
+#include "io/files.h"
+#include "model/config_json.h"
+#include "text/tokenizer.h"
+
+namespace gptsmith {
+namespace {
+
+using TensorsByName = std::map<std::string, FileTensor>;
+
+constexpr std::string_view kBodyPrefix = "transformer.";
+constexpr const char* kTokenTableName = "wte.weight";
+constexpr const char* kHeadName = "lm_head.weight";
+
+std::vector<int64_t> stored_shape(const ParameterInfo& parameter) {
+  if (parameter.is_matrix) return {parameter.rows, parameter.columns};
+  return {parameter.columns};
+}
+
+std::vector<Path> weight_files(const ModelLocation& location) {
+  if (const std::optional<Path> whole = location.find("model.safetensors")) return {*whole};
+  const std::optional<Path> index = location.find("model.safetensors.index.json");
+  if (!index && !location.is_on_hub() && location.find("pytorch_model.bin")) {
+    throw InputError(
+        "{} has only pytorch_model.bin, a pickle, which cannot be read safely. Load it in transformers and "
+        "call "
+        "save_pretrained to get model.safetensors",
+        location.name());
+  }
+  if (!index) return {location.require("model.safetensors")};
+  std::set<std::string> names;
+  for (const auto& [tensor, file] : JsonValue::read(*index)["weight_map"].members())
+    names.insert(file.text());
+  std::vector<Path> files;
+  files.reserve(names.size());
+  for (const std::string& name : names) files.push_back(location.require(name));
+  return files;
+}
+
+TensorsByName find_tensors(const ModelLocation& location) {
+  TensorsByName tensors;
+  for (const Path& path : weight_files(location)) {
+    for (FileTensor& tensor : open_tensors(path)) {
+      std::string name = tensor.stored.name;
+      // torch.compile puts the first before every name.
+      for (const std::string_view prefix : {std::string_view("_orig_mod."), kBodyPrefix}) {
+        if (name.starts_with(prefix)) name.erase(0, prefix.size());
+      }
+      const bool is_causal_mask = name.ends_with(".attn.bias") || name.ends_with(".attn.masked_bias");
+      if (!is_causal_mask && !tensors.emplace(name, std::move(tensor)).second) {
+        throw InputError("{} has the tensor {} twice", location.name(), name);
+      }
+    }
+  }
+  return tensors;
+}
+
+bool have_equal_values(const FileTensor& left, const FileTensor& right) {
+  bool equal = left.stored.shape == right.stored.shape;
+  std::vector<float> left_piece;
+  std::vector<float> right_piece;
+  for_each_piece(left.stored.count(), [&](int64_t first, int64_t length) {
+    if (!equal) return;
+    left_piece.resize(length);
+    right_piece.resize(length);
+    left.read(first, host_tensor(left_piece));
+    right.read(first, host_tensor(right_piece));
+    equal = left_piece == right_piece;
+  });
+  return equal;
+}
+
+// A file may store the tied matrix under either name, or under both.
+void tie_head(TensorsByName& tensors, const JsonValue& config, const std::string& model) {
+  const auto head = tensors.extract(kHeadName);
+  if (!head) {
+    if (!config.has("tie_word_embeddings") || config["tie_word_embeddings"].boolean()) return;
+    config["tie_word_embeddings"].refuse("true, as in GPT-2");
+  }
+  const auto [table, was_missing] = tensors.emplace(kTokenTableName, head.mapped());
+  if (!was_missing && !have_equal_values(table->second, head.mapped())) {
+    throw InputError(
+        "{}: {} differs from {}. GPT-2 ties the two (tie_word_embeddings), and only that is supported", model,
+        kHeadName, kTokenTableName);
+  }
+}
+
+void check_tensor(const FileTensor& tensor, const ParameterInfo& parameter) {
+  static_cast<void>(tensor.dtype());
+  if (tensor.stored.shape == stored_shape(parameter)) return;
+  const bool is_transposed = tensor.stored.shape == std::vector{parameter.columns, parameter.rows};
+  throw InputError("{}: {} has the shape [{}], but config.json implies [{}]{}", tensor.file->path().string(),
+                   tensor.stored.name, fmt::join(tensor.stored.shape, ", "),
+                   fmt::join(stored_shape(parameter), ", "),
+                   is_transposed ? ". Hugging Face's GPT-2 stores its matrices as [in, out]" : "");
+}
+
+// Another task's head can be left out. Anything inside the model cannot.
+void dismiss_extras(const TensorsByName& extras, const std::string& model) {
+  for (const auto& [name, tensor] : extras) {
+    if (name.starts_with("h.") || name.starts_with("lm_head.") ||
+        tensor.stored.name.starts_with(kBodyPrefix)) {
+      throw InputError("{} has the tensor {}, which the GPT-2 of its config.json has no place for", model,
+                       name);
+    }
+  }
+  if (extras.empty()) return;
+  warn("{}: ignoring what is not part of the language model: {}{}", model, extras.begin()->first,
+       extras.size() > 1 ? fmt::format(" and {} more", extras.size() - 1) : "");
+}
+
+bool can_map(const Traits& traits, const ModelFiles& files, const ParameterTable& table) {
+  return traits.host_memory && std::ranges::all_of(table.entries(), [&](const ParameterInfo& parameter) {
+           const FileTensor& tensor = files.tensor(parameter);
+           const DType wanted = parameter.is_matrix ? traits.matrices : DType::f32;
+           return tensor.dtype() == wanted && tensor.stored.offset % size_of(wanted) == 0;
+         });
+}
+
+void check_fits_f16(const ParameterInfo& parameter, std::span<const float> values) {
+  constexpr float kLargestF16 = 65504;
+  if (std::ranges::any_of(values, [](float value) { return std::abs(value) > kLargestF16; })) {
+    throw InputError("{} has values too large for f16. Use bf16 or f32", parameter.name);
+  }
+}
+
+std::optional<Token> end_of_text_for(const ModelConfig& config, const Tokenizer* tokenizer) {
+  if (tokenizer != nullptr) return tokenizer->end_of_text();
+  return config.vocab >= kGpt2VocabSize ? std::optional(kGpt2EndOfText) : std::nullopt;
+}
+
+}  // namespace
+
+ModelFiles::ModelFiles(const std::string& model) : location_(model) {
+  const JsonValue json = JsonValue::read(location_.require("config.json"), {.bytes = 4 * kMiB});
+  config_ = config_from_json(json);
+  TensorsByName found = find_tensors(location_);
+  tie_head(found, json, location_.name());
+  const ParameterTable table(config_);
+  for (const ParameterInfo& parameter : table.entries()) {
+    auto entry = found.extract(parameter.name);
+    if (!entry) {
+      throw InputError("{} lacks the tensor {}, so it is not the GPT-2 that its config.json describes",
+                       location_.name(), parameter.name);
+    }
+    check_tensor(entry.mapped(), parameter);
+    tensors_.insert(std::move(entry));
+  }
+  dismiss_extras(found, location_.name());
+}
+
+DType ModelFiles::dtype() const { return tensors_.at(kTokenTableName).dtype(); }
+
+std::shared_ptr<const Tokenizer> ModelFiles::tokenizer() const {
+  std::shared_ptr<const Tokenizer> found = find_tokenizer(location_.name());
+  if (found && found->vocab_size() > config_.vocab) {
+    throw InputError("{}: the tokenizer has {} tokens but the model only {}", location_.name(),
+                     found->vocab_size(), config_.vocab);
+  }
+  return found;
+}
+
+void ModelFiles::load(Backend& backend, const Weights& weights) const {
+  load(backend, weights.table(), weights.master());
+  weights.refresh_narrow(backend);
+}
+
+void ModelFiles::load(Backend& backend, const ParameterTable& table, const Tensor& flat) const {
+  ModelConfig shortened = config_;
+  shortened.context = std::min(config_.context, table.config().context);
+  if (table.config() != shortened) throw InputError("{} does not have the shape asked for", location_.name());
+  for (const ParameterInfo& parameter : table.entries()) {
+    tensor(parameter).load(backend, 0, flat.slice(parameter.offset, parameter.count()));
+  }
+}
+
+ValueSource ModelFiles::values() const {
+  return [tensors = tensors_](const ParameterInfo& parameter, int64_t first, std::span<float> out) {
+    tensors.at(parameter.name).read(first, host_tensor(out));
+  };
+}
+
+ReadOnlyWeights::ReadOnlyWeights(Backend& backend, const ModelFiles& files) {
+  const ParameterTable table(files.config());
+  if (!can_map(backend.traits(), files, table)) {
+    files.load(backend, loaded_.emplace(backend, files.config()));
+    views_ = loaded_->views();
+    return;
+  }
+  views_ = table.bind([&](const ParameterInfo& parameter) {
+    const FileTensor& tensor = files.tensor(parameter);
+    const MappedFile& mapping = mappings_.try_emplace(tensor.file.get(), *tensor.file).first->second;
+    // NOLINTNEXTLINE(cppcoreguidelines-pro-type-const-cast): Tensor has no const form; these are only read.
+    auto* const data = const_cast<std::byte*>(mapping.bytes().data()) + tensor.stored.offset;
+    return Tensor{data, tensor.dtype(), parameter.rows, parameter.columns};
+  });
+}
+
+std::string save_model(const Path& folder, const ModelConfig& config, const ValueSource& values,
+                       const SaveOptions& options) {
+  const ParameterTable table(config);
+  SafetensorsHeader header = {.metadata = {{"format", "pt"}}};
+  for (const ParameterInfo& parameter : table.entries()) {
+    header.tensors.push_back(
+        stored_tensor(std::string(kBodyPrefix) + parameter.name, options.dtype, stored_shape(parameter)));
+  }
+  SafetensorsWriter writer(folder / "model.safetensors", header);
+  std::vector<float> wide(kPieceValues);
+  std::vector<uint16_t> narrow(kPieceValues);
+  for (const ParameterInfo& parameter : table.entries()) {
+    for_each_piece(parameter.count(), [&](int64_t first, int64_t length) {
+      const std::span piece = std::span(wide).first(length);
+      values(parameter, first, piece);
+      if (options.dtype == DType::f16) check_fits_f16(parameter, piece);
+      if (options.dtype == DType::f32) {
+        writer.write(piece.data(), length * size_of(DType::f32));
+      } else {
+        convert(DType::f32, piece.data(), options.dtype, narrow.data(), length);
+        writer.write(narrow.data(), length * size_of(options.dtype));
+      }
+    });
+  }
+
+  const ConfigExtras extras = {.dtype = options.dtype,
+                               .end_of_text = end_of_text_for(config, options.tokenizer),
+                               .dropout = options.dropout};
+  File(folder / "config.json", File::Mode::create).write(config_json_text(config, extras));
+  if (options.tokenizer != nullptr) options.tokenizer->save(folder);
+  return writer.finish();
+}
+
+std::string save_model(const Path& folder, Backend& backend, const Weights& weights,
+                       const SaveOptions& options) {
+  const auto download = [&](const ParameterInfo& parameter, int64_t first, std::span<float> out) {
+    backend.download(weights.master().slice(parameter.offset + first, std::ssize(out)), out.data());
+  };
+  return save_model(folder, weights.config(), download, options);
+}
+
+}  // namespace gptsmith

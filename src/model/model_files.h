@@ -1,0 +1,80 @@
+// Models on disk, as Hugging Face GPT-2 folders. Nothing here holds a second copy of the weights.
+#pragma once
+
+#include <functional>
+#include <map>
+#include <memory>
+#include <optional>
+#include <span>
+#include <string>
+
+#include "io/mapped_file.h"
+#include "io/model_location.h"
+#include "model/tensor_files.h"
+#include "model/weights.h"
+
+namespace gptsmith {
+
+class Tokenizer;
+
+// Fills `out` with one parameter's values, from its element `first` on.
+using ValueSource = std::function<void(const ParameterInfo& parameter, int64_t first, std::span<float> out)>;
+
+class ModelFiles {
+ public:
+  // `model` is a MODEL argument. Downloads it if need be, and checks every name, shape and type.
+  // Throws InputError for anything that is not a whole GPT-2.
+  explicit ModelFiles(const std::string& model);
+
+  const ModelLocation& location() const { return location_; }
+  const ModelConfig& config() const { return config_; }
+  DType dtype() const;  // Of the token table.
+
+  // Read on each call. Null if the model has none.
+  std::shared_ptr<const Tokenizer> tokenizer() const;
+
+  // `weights` has this model's shape, or a shorter context, which takes the first positions.
+  void load(Backend& backend, const Weights& weights) const;
+  // The same into any flat buffer that `table` lays out.
+  void load(Backend& backend, const ParameterTable& table, const Tensor& flat) const;
+
+  // Reads from the files on demand, and keeps them open.
+  ValueSource values() const;
+
+  const FileTensor& tensor(const ParameterInfo& parameter) const { return tensors_.at(parameter.name); }
+
+ private:
+  ModelLocation location_;
+  ModelConfig config_;
+  std::map<std::string, FileTensor> tensors_;  // By ParameterInfo::name.
+};
+
+// Weights that are only read. If the back end can use the files' bytes as they lie, they are mapped, which
+// costs no time and shares them between processes. Then the token table has no padding.
+class ReadOnlyWeights {
+ public:
+  ReadOnlyWeights(Backend& backend, const ModelFiles& files);
+
+  const Parameters& views() const { return views_; }
+  bool is_mapped() const { return !loaded_; }
+
+ private:
+  std::map<const File*, MappedFile> mappings_;
+  std::optional<Weights> loaded_;
+  Parameters views_;
+};
+
+struct SaveOptions {
+  DType dtype = DType::f32;  // Or bf16 or f16.
+  const Tokenizer* tokenizer = nullptr;
+  double dropout = 0;  // Recorded in config.json.
+};
+
+// Writes config.json, model.safetensors and the tokenizer's files into `folder`, which must exist and which
+// the caller syncs (see StagedFolder). Equal weights give equal bytes. Returns model.safetensors' checksum.
+std::string save_model(const Path& folder, const ModelConfig& config, const ValueSource& values,
+                       const SaveOptions& options = {});
+std::string save_model(const Path& folder, Backend& backend, const Weights& weights,
+                       const SaveOptions& options = {});
+
+}  // namespace gptsmith

@@ -1,0 +1,42 @@
+// Moving values between safetensors files and devices, through buffers that stay small.
+#pragma once
+
+#include <algorithm>
+#include <memory>
+#include <span>
+
+#include "io/safetensors.h"
+#include "ops/backend.h"
+
+namespace gptsmith {
+
+// Values moved at a time. They fit in the level 2 cache.
+constexpr int64_t kPieceValues = 1 << 17;
+
+// Calls visit(first, length) for consecutive pieces of [0, count).
+template <typename Visit>
+void for_each_piece(int64_t count, const Visit& visit) {
+  for (int64_t first = 0; first < count; first += kPieceValues)
+    visit(first, std::min(kPieceValues, count - first));
+}
+
+// An f32, bf16 or f16 tensor in an open file.
+struct FileTensor {
+  std::shared_ptr<const File> file;
+  StoredTensor stored;
+
+  // Throws InputError for any other type.
+  DType dtype() const;
+
+  // Both fill the target with the values from element `first` on, converted to its type.
+  void read(int64_t first, const Tensor& on_host) const;
+  void load(Backend& backend, int64_t first, const Tensor& on_device) const;
+};
+
+std::vector<FileTensor> open_tensors(const Path& path);
+
+inline Tensor host_tensor(std::span<float> values) {
+  return {std::as_writable_bytes(values).data(), DType::f32, 1, std::ssize(values)};
+}
+
+}  // namespace gptsmith
