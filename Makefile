@@ -1,0 +1,60 @@
+# make              build build/gptsmith
+# make quickstart   build, train a small model and print samples; TEXT=path trains on your own text
+# make test         the tests that need no PyTorch, GPU or network
+# make test-peers   live comparisons with transformers, tiktoken, llama.cpp and TensorBoard
+# make test-sanitized   the parsers' tests under AddressSanitizer and UndefinedBehaviorSanitizer
+# make bench        benchmarks beside the peers; ONLY=name runs bench/name.py
+# make lint
+#
+# Each installs the packages that it lacks, unless SETUP=no. CMAKE_FLAGS goes to cmake.
+
+BUILD ?= build
+SETUP ?= yes
+JOBS ?= $(shell nproc)
+SANITIZED_TESTS ?= core io text data
+
+export GPTSMITH_BUILD := $(abspath $(BUILD))
+
+setup = $(if $(filter no,$(SETUP)),,tools/setup $(1))
+configure = cmake -S . -B $(1) -G Ninja --log-level=WARNING -DCMAKE_UNITY_BUILD=ON $(CMAKE_FLAGS) $(2)
+python = "$$(tools/environment $(1))/bin/python"
+benchmarks = $(if $(ONLY),bench/$(ONLY).py,$(shell find bench -maxdepth 1 -name '*.py' -perm -u+x | sort))
+
+.PHONY: program quickstart test-programs test test-peers test-sanitized bench lint clean
+
+program:
+	@$(call setup,build)
+	@$(call configure,$(BUILD))
+	@cmake --build $(BUILD) -j $(JOBS) --target gptsmith
+
+quickstart: program
+	@$(if $(TEXT),,$(call setup,quickstart))
+	@tools/quickstart $(BUILD)/gptsmith $(if $(TEXT),"$(TEXT)")
+
+test-programs:
+	@$(call setup,build test)
+	@$(call configure,$(BUILD),-DGPTSMITH_TESTS=ON)
+	@cmake --build $(BUILD) -j $(JOBS)
+
+test: test-programs
+	ctest --test-dir $(BUILD) -j $(JOBS) --output-on-failure --no-tests=error
+	$(call python,checks) -m pytest -q tests/e2e
+
+test-peers: test-programs
+	$(call python,peers) -m pytest -q tests/peers $(PYTEST_FLAGS)
+
+test-sanitized:
+	@$(call setup,build test)
+	@$(call configure,$(BUILD)-sanitized,-DGPTSMITH_TESTS=ON -DGPTSMITH_SANITIZE=ON -DCMAKE_BUILD_TYPE=None)
+	@cmake --build $(BUILD)-sanitized -j $(JOBS) --target $(SANITIZED_TESTS:%=%_test)
+	set -e; $(foreach name,$(SANITIZED_TESTS),$(BUILD)-sanitized/tests/$(name)/$(name)_test --gtest_brief=1;)
+
+bench: program
+	set -e; $(foreach script,$(benchmarks),$(call python,peers) $(script);)
+
+lint:
+	@$(call setup,build test lint)
+	@tools/lint --jobs $(JOBS)
+
+clean:
+	rm -rf $(BUILD) $(BUILD)-sanitized build-lint

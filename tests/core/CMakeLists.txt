@@ -1,0 +1,1 @@
+gptsmith_test(core gptsmith_test_support)

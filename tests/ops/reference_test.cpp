@@ -1,0 +1,164 @@
+// The reference's backward operations against finite differences of its forward ones, all in fp64.
+#include <gtest/gtest.h>
+
+#include <cmath>
+#include <deque>
+#include <numeric>
+
+#include "support/compare.h"
+#include "support/matrix.h"
+#include "support/reference_backend.h"
+
+namespace gptsmith::test {
+namespace {
+
+class Reference : public testing::Test {
+ protected:
+  Tensor hold(Matrix matrix) {
+    Matrix& held = matrices_.emplace_back(std::move(matrix));
+    return {reinterpret_cast<std::byte*>(held.values.data()), DType::f64, held.rows, held.columns};
+  }
+  Tensor random(int64_t rows, int64_t columns) {
+    return hold(random_matrix(rows, columns, matrices_.size()));
+  }
+  Tensor zeros(int64_t rows, int64_t columns) { return hold(Matrix(rows, columns)); }
+  Tensor integers(std::vector<int32_t> values) {
+    std::vector<int32_t>& held = integers_.emplace_back(std::move(values));
+    return {reinterpret_cast<std::byte*>(held.data()), DType::i32, std::ssize(held), 1};
+  }
+
+  void run(const Operation& operation) { backend_.run(operation); }
+
+  // The loss is the sum of d_out times `out`, which the forward operations write.
+  struct Loss {
+    std::vector<Operation> forward;
+    Tensor out;
+    Tensor d_out;
+  };
+
+  double value_of(const Loss& loss) {
+    for (const Operation& operation : loss.forward) run(operation);
+    const double* out = loss.out.as<double>();
+    return std::inner_product(out, out + loss.out.count(), loss.d_out.as<double>(), 0.0);
+  }
+
+  std::string gradient_failure(const Loss& loss, const Tensor& variable, const Tensor& gradient) {
+    constexpr double kStep = 1e-5;
+    std::vector<double> slopes;
+    for (double& x : std::span(variable.as<double>(), static_cast<size_t>(variable.count()))) {
+      const double original = x;
+      x = original + kStep;
+      const double above = value_of(loss);
+      x = original - kStep;
+      slopes.push_back((above - value_of(loss)) / (2 * kStep));
+      x = original;
+    }
+    return compare(load_matrix(gradient).values, slopes, 1e-6).failure;
+  }
+
+ private:
+  ReferenceBackend backend_{DType::f64, DType::f64};
+  std::deque<Matrix> matrices_;
+  std::deque<std::vector<int32_t>> integers_;
+};
+
+TEST_F(Reference, EmbedGradients) {
+  const Embed op{integers({4, 0, 4, 2}), integers({0, 1, 2, 0}), random(5, 3), random(3, 3), zeros(4, 3)};
+  const EmbedBackward backward{op.tokens, op.positions, random(4, 3), zeros(5, 3), zeros(3, 3)};
+  run(backward);
+  const Loss loss{{op}, op.out, backward.d_out};
+  EXPECT_EQ(gradient_failure(loss, op.token_table, backward.d_token_table), "");
+  EXPECT_EQ(gradient_failure(loss, op.position_table, backward.d_position_table), "");
+}
+
+TEST_F(Reference, LayerNormGradients) {
+  const LayerNorm op{random(3, 7), random(1, 7), random(1, 7), 0.1F, zeros(3, 7)};
+  const LayerNormBackward backward{.input = op.input,
+                                   .gain = op.gain,
+                                   .epsilon = op.epsilon,
+                                   .d_out = random(3, 7),
+                                   .d_input = zeros(3, 7),
+                                   .d_gain = random(1, 7),
+                                   .d_bias = random(1, 7)};
+  run(backward);
+  const Loss loss{{op}, op.out, backward.d_out};
+  EXPECT_EQ(gradient_failure(loss, op.input, backward.d_input), "");
+  EXPECT_EQ(gradient_failure(loss, op.gain, backward.d_gain), "");
+  EXPECT_EQ(gradient_failure(loss, op.bias, backward.d_bias), "");
+}
+
+TEST_F(Reference, LinearGradientsThroughGelu) {
+  const Gelu gelu{random(3, 5), zeros(3, 5)};
+  const Linear op{.input = gelu.out,
+                  .weight = random(5, 4),
+                  .bias = random(1, 4),
+                  .residual = random(3, 4),
+                  .out = zeros(3, 4)};
+  const LinearBackward backward{.input = op.input,
+                                .weight = op.weight,
+                                .d_out = random(3, 4),
+                                .gelu_input = gelu.input,
+                                .d_input = zeros(3, 5),
+                                .d_weight = random(5, 4),
+                                .d_bias = random(1, 4)};
+  run(gelu);
+  run(backward);
+  const Loss loss{{gelu, op}, op.out, backward.d_out};
+  EXPECT_EQ(gradient_failure(loss, gelu.input, backward.d_input), "");
+  EXPECT_EQ(gradient_failure(loss, op.weight, backward.d_weight), "");
+  EXPECT_EQ(gradient_failure(loss, op.bias, backward.d_bias), "");
+  EXPECT_EQ(gradient_failure(loss, op.residual, backward.d_out), "");
+}
+
+TEST_F(Reference, DropoutIsItsOwnBackward) {
+  const Dropout op{.input = random(4, 9), .rate = 0.4F, .stream = {1, Purpose::dropout}, .out = zeros(4, 9)};
+  const Dropout backward{.input = random(4, 9), .rate = op.rate, .stream = op.stream, .out = zeros(4, 9)};
+  run(backward);
+  EXPECT_EQ(gradient_failure({{op}, op.out, backward.input}, op.input, backward.out), "");
+}
+
+TEST_F(Reference, AttentionGradients) {
+  const std::vector<Sequence> sequences = {{0, 4}, {4, 1}, {5, 2}};
+  const Attention op{random(7, 18), {.on_host = sequences}, 2, zeros(7, 6), zeros(7, 2)};
+  const AttentionBackward backward{op.qkv,         op.sequences, 2,           op.out,
+                                   op.log_sum_exp, random(7, 6), zeros(7, 18)};
+  run(op);
+  run(backward);
+  EXPECT_EQ(gradient_failure({{op}, op.out, backward.d_out}, op.qkv, backward.d_qkv), "");
+}
+
+TEST_F(Reference, HeadLossGradients) {
+  HeadLoss op{.hidden = random(4, 3),
+              .token_table = random(64, 3),
+              .vocab = 6,
+              .targets = integers({5, kIgnoredTarget, 0, 5}),
+              .losses = zeros(4, 1),
+              .scale = 0.25F};
+  const Loss loss{{op}, op.losses, hold(Matrix(4, 1, op.scale))};
+  op.d_hidden = random(4, 3);
+  op.d_token_table = random(64, 3);
+  run(op);
+  EXPECT_EQ(gradient_failure(loss, op.hidden, op.d_hidden), "");
+  EXPECT_EQ(gradient_failure(loss, op.token_table, op.d_token_table), "");
+}
+
+TEST_F(Reference, PrefixesAndTheCacheEqualOneSequence) {
+  const std::vector<Sequence> whole = {{0, 7}};
+  const std::vector<Sequence> continued = {{0, 3}, {3, 4, 0, 3}};
+  const Attention expected{random(7, 18), {.on_host = whole}, 2, zeros(7, 6), zeros(7, 2)};
+  const Attention with_prefix{expected.qkv, {.on_host = continued}, 2, zeros(7, 6), zeros(7, 2)};
+  run(expected);
+  run(with_prefix);
+  EXPECT_EQ(load_matrix(with_prefix.out).values, load_matrix(expected.out).values);
+
+  const Tensor cache = hold(Matrix(kCacheGranule, 12, std::nan("")));
+  const Tensor out = zeros(7, 6);
+  for (const auto& [past, length] : {std::pair{0, 3}, {3, 1}, {4, 3}}) {
+    run(CachedAttention{expected.qkv.slice_rows(past, length), 1, past, 2, cache,
+                        out.slice_rows(past, length)});
+  }
+  EXPECT_EQ(load_matrix(out).values, load_matrix(expected.out).values);
+}
+
+}  // namespace
+}  // namespace gptsmith::test

@@ -1,0 +1,20 @@
+"""Real models from the hub, in the standard cache. The first run downloads about 900 MB."""
+
+from pathlib import Path
+
+import pytest
+from huggingface_hub import snapshot_download
+
+
+@pytest.fixture(scope="session")
+def hub_model():
+    """Gives the folder of a hub model, or skips the test if the hub cannot be reached."""
+
+    def download(name):
+        files = ["config.json", "model.safetensors", "tokenizer*.json", "vocab.json", "merges.txt"]
+        try:
+            return Path(snapshot_download(name, allow_patterns=files))
+        except OSError as error:
+            pytest.skip(f"needs {name} from the hub: {error}")
+
+    return download
