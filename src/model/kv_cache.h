@@ -6,24 +6,37 @@
 
 namespace gptsmith {
 
-// The keys and values of the tokens seen so far, for several texts of equal length that are decoded together.
+// The keys and values of the tokens seen so far, for texts of equal length that are decoded together.
+// They start as one stream, so that a shared prompt is read once, and then branch.
 class KvCache {
  public:
-  KvCache(const Traits& traits, Arena& arena, const ModelConfig& config, int64_t streams, int64_t capacity)
-      : streams_(streams),
-        rows_per_layer_(streams * round_up(capacity, kCacheGranule)),
-        memory_(arena.take(traits.activations, config.layers * rows_per_layer_, 2 * config.width)) {}
+  KvCache(const Traits& traits, Arena& arena, const ModelConfig& config, int64_t most_streams, int64_t capacity)
+      : stream_rows_(round_up(capacity, kCacheGranule)),
+        layer_rows_(most_streams * stream_rows_),
+        memory_(arena.take(traits.activations, config.layers * layer_rows_, 2 * config.width)) {}
 
   int64_t streams() const { return streams_; }
-  Tensor layer(int64_t index) const { return memory_.slice_rows(index * rows_per_layer_, rows_per_layer_); }
+  Tensor layer(int64_t index) const { return memory_.slice_rows(index * layer_rows_, streams_ * stream_rows_); }
+
+  // Makes `streams` copies of the first stream.
+  void branch(Backend& backend, int64_t streams) {
+    streams_ = streams;
+    for (int64_t first = 0; first < memory_.rows; first += layer_rows_) {
+      for (int64_t stream = 1; stream < streams; ++stream) {
+        backend.run(Copy{.source = memory_.slice_rows(first, stream_rows_),
+                         .target = memory_.slice_rows(first + stream * stream_rows_, stream_rows_)});
+      }
+    }
+  }
 
   // Tokens held for each stream. The model's forward pass adds to it; lowering it forgets the latest.
   int64_t length() const { return length_; }
   void set_length(int64_t length) { length_ = length; }
 
  private:
-  int64_t streams_;
-  int64_t rows_per_layer_;
+  int64_t stream_rows_;
+  int64_t layer_rows_;
+  int64_t streams_ = 1;
   int64_t length_ = 0;
   Buffer memory_;
 };
