@@ -1,0 +1,104 @@
+#include "backend/cpu/cpu_backend.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <cstring>
+
+#include "backend/cpu/host_memory.h"
+#include "backend/cpu/processor.h"
+#include "core/error.h"
+#include "core/machine.h"
+
+namespace gptsmith::cpu {
+namespace {
+
+CodePath find_path(const std::string& name) {
+  for (const CodePath& path : code_paths()) {
+    if (name.empty() || name == path.name) return path;
+  }
+  throw InputError("--kernels {}: this processor can run {}", name, fmt::join(available_kernels(), ", "));
+}
+
+Configuration configure(const Options& options, const CodePath& path) {
+  if (options.precision == Precision::tf32) {
+    throw InputError("--precision tf32 exists on GPUs only; on a CPU its counterpart is int16");
+  }
+  const Precision precision = options.precision == Precision::automatic ? path.fastest : options.precision;
+  return {.threads = std::max(options.threads, 1),
+          .precision = precision,
+          .micro_kernel = path.instructions.micro_kernel(precision)};
+}
+
+Traits traits_of(const Configuration& configuration, const CodePath& path) {
+  return {.activations = configuration.precision == Precision::bf16 ? DType::bf16 : DType::f32,
+          .useful_tokens = std::max<int64_t>(4096, int64_t{256} * configuration.threads),
+          .useful_head_rows = 1024,
+          .flops_per_byte = 10,
+          .workspace_bytes = [configuration, run = path.instructions.run](const Operation& operation) {
+            Context rehearsal(configuration);
+            run(rehearsal, operation);
+            return rehearsal.peak_bytes();
+          }};
+}
+
+class CpuBackend final : public Backend {
+ public:
+  CpuBackend(const Options& options, const CodePath& path)
+      : path_(path),
+        configuration_(configure(options, path)),
+        traits_(traits_of(configuration_, path)),
+        pool_(configuration_.threads) {}
+
+  const Traits& traits() const override { return traits_; }
+
+  DeviceDescription describe() const override {
+    return {.device = "cpu",
+            .hardware = processor_name(),
+            .kernels = std::string(path_.name),
+            .precision = configuration_.precision};
+  }
+
+  int64_t free_memory() const override { return available_memory(); }
+  DeviceMemory allocate(int64_t bytes) override { return allocate_pages(bytes); }
+  void set_workspace(std::span<std::byte> workspace) override { workspace_ = workspace; }
+
+  void run(const Operation& operation) override {
+    Context context(configuration_, pool_, workspace_);
+    path_.instructions.run(context, operation);
+  }
+
+  void upload(const void* source, const Tensor& target) override {
+    if (target.bytes() > 0) std::memcpy(target.data, source, static_cast<size_t>(target.bytes()));
+  }
+  void download(const Tensor& source, void* target) override {
+    if (source.bytes() > 0) std::memcpy(target, source.data, static_cast<size_t>(source.bytes()));
+  }
+  void finish() override {}
+
+ private:
+  CodePath path_;
+  Configuration configuration_;
+  Traits traits_;
+  std::span<std::byte> workspace_;
+  ThreadPool pool_;
+};
+
+}  // namespace
+
+std::vector<std::string> available_kernels() {
+  std::vector<std::string> names;
+  for (const CodePath& path : code_paths()) names.emplace_back(path.name);
+  return names;
+}
+
+Traits traits(const Options& options) {
+  const CodePath path = find_path(options.kernels);
+  return traits_of(configure(options, path), path);
+}
+
+std::unique_ptr<Backend> make_backend(const Options& options) {
+  return std::make_unique<CpuBackend>(options, find_path(options.kernels));
+}
+
+}  // namespace gptsmith::cpu

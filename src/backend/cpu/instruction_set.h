@@ -1,0 +1,32 @@
+// The way into kernels/, which is compiled once for each instruction set.
+#pragma once
+
+#include "backend/cpu/context.h"
+
+namespace gptsmith::cpu {
+
+struct InstructionSet {
+  void (*run)(Context&, const Operation&) = nullptr;
+  // The micro-kernel that is written in C++.
+  MicroKernel (*micro_kernel)(Precision) = nullptr;
+  // Multiplies and adds in registers, and returns how many operations that was.
+  double (*spin_arithmetic)(int64_t rounds) = nullptr;
+};
+
+// The namespaces bear Highway's names. Call a function only on a processor that has the instructions.
+// NOLINTBEGIN(readability-identifier-naming)
+namespace N_EMU128 {
+InstructionSet instruction_set();
+}
+namespace N_AVX2 {
+InstructionSet instruction_set();
+}
+namespace N_AVX3 {
+InstructionSet instruction_set();
+}
+namespace N_NEON {
+InstructionSet instruction_set();
+}
+// NOLINTEND(readability-identifier-naming)
+
+}  // namespace gptsmith::cpu

@@ -1,0 +1,197 @@
+// Flash attention: softmax is taken a block of keys at a time, so the T x T scores never exist.
+// Scores are kept in base 2, and log_sum_exp is [head][token].
+#include <cmath>
+
+#include "backend/cpu/kernels/attention_blocks.h"
+#include "backend/cpu/kernels/kernels.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace gptsmith::cpu::HWY_NAMESPACE {
+namespace {
+
+// The attention of up to kQueryBlock queries of one head.
+class QueryBlock {
+ public:
+  QueryBlock(const HeadShape& shape, Carver& scratch)
+      : shape_(shape),
+        queries_(scratch.take(kQueryBlock * shape.padded)),
+        outputs_(scratch.take(kQueryBlock * shape.padded)),
+        largest_(scratch.take(kQueryBlock)),
+        totals_(scratch.take(kQueryBlock)),
+        keys_(scratch.take(kKeyBlock * shape.stride)),
+        values_(scratch.take(kKeyBlock * shape.stride)),
+        scores_(scratch.take(kKeyBlock * kStrip)) {}
+
+  void start(const Tensor& queries, int64_t count) {
+    count_ = count;
+    for (int64_t first = 0; first < count; first += kStrip) {
+      const int64_t rows = std::min(kStrip, count - first);
+      gather_rows(shape_, corner(queries, first), rows, keys_);
+      rows_to_strip(shape_, keys_, rows, shape_.scale * kLog2E, queries_ + first * shape_.padded);
+    }
+    const int64_t lanes = round_up(count, kStrip);
+    std::fill_n(outputs_, lanes * shape_.padded, 0.0F);
+    std::fill_n(largest_, lanes, -kInfinity);
+    std::fill_n(totals_, lanes, 0.0F);
+  }
+
+  // Query number i sees those of the first `count` rows that are not after row diagonal + i.
+  void attend(const HeadRows& rows, int64_t count, int64_t diagonal) {
+    for (int64_t key = 0; key < count; key += kKeyBlock) {
+      const int64_t keys = std::min(kKeyBlock, count - key);
+      gather_rows(shape_, corner(rows.keys, key), keys, keys_);
+      gather_rows(shape_, corner(rows.values, key), keys, values_);
+      for (int64_t query = 0; query < count_; query += kStrip) {
+        const int64_t strip_diagonal = diagonal + query - key;
+        const int64_t seen = std::min(keys, strip_diagonal + kStrip);
+        if (seen > 0) attend_strip(query, seen, strip_diagonal);
+      }
+    }
+  }
+
+  // log_sum_exp may be null.
+  void finish(const Tensor& out, float* log_sum_exp) {
+    for (int64_t query = 0; query < count_; query += kLanes) rescale(query, splat(1) / load(totals_ + query));
+    for (int64_t first = 0; first < count_; first += kStrip) {
+      strip_to_rows(shape_, outputs_ + first * shape_.padded, keys_);
+      scatter_rows(shape_, keys_, std::min(kStrip, count_ - first), corner(out, first));
+    }
+    if (log_sum_exp == nullptr) return;
+    for (int64_t query = 0; query < count_; ++query) log_sum_exp[query] = largest_[query] + std::log2(totals_[query]);
+  }
+
+ private:
+  void attend_strip(int64_t query, int64_t keys, int64_t diagonal) {
+    dot_rows(shape_, keys_, keys, queries_ + query * shape_.padded, scores_, kStrip);
+    hide_future(scores_, kStrip, keys, diagonal);
+    for (int64_t lane = 0; lane < kStrip; lane += kLanes) exponentiate(query + lane, scores_ + lane, keys);
+    add_weighted_rows(shape_, values_, keys, scores_, kStrip, outputs_ + query * shape_.padded);
+  }
+
+  // Turns scores into weights relative to the largest score so far, and brings the earlier sums in line.
+  void exponentiate(int64_t query, float* scores, int64_t keys) {
+    const Floats earlier = load(largest_ + query);
+    Floats largest = earlier;
+    for (int64_t key = 0; key < keys; ++key) largest = hn::Max(largest, load(scores + key * kStrip));
+    const Floats correction = power_of_two(earlier - largest);
+    Floats total = load(totals_ + query) * correction;
+    for (int64_t key = 0; key < keys; ++key) {
+      const Floats weight = power_of_two(load(scores + key * kStrip) - largest);
+      store(weight, scores + key * kStrip);
+      total += weight;
+    }
+    store(largest, largest_ + query);
+    store(total, totals_ + query);
+    rescale(query, correction);
+  }
+
+  HWY_INLINE void rescale(int64_t query, Floats factors) {
+    float* output = outputs_ + (query - query % kStrip) * shape_.padded + query % kStrip;
+    for (int64_t channel = shape_.size; channel > 0; --channel, output += kStrip) store(load(output) * factors, output);
+  }
+
+  HeadShape shape_;
+  int64_t count_ = 0;
+  float* queries_;  // [strip][channel][query]
+  float* outputs_;  // Likewise, and not yet divided by the totals.
+  float* largest_;  // [query]
+  float* totals_;
+  float* keys_;  // [key][channel]
+  float* values_;
+  float* scores_;  // [key][query]
+};
+
+// A stream's cache holds, for each head, all its keys and then all its values.
+HeadRows cached_rows(const CachedAttention& op, const HeadShape& shape, int64_t stream, int64_t head) {
+  const int64_t capacity = op.cache.rows / op.streams;
+  const Tensor rows = op.cache.view((stream * op.heads + head) * 2 * capacity * shape.size, 2 * capacity, shape.size);
+  return {.keys = rows, .values = corner(rows, capacity)};
+}
+
+// One query would fill one lane of a strip, so here the lanes run along the channels.
+void attend_alone(const HeadShape& shape, const Tensor query, const HeadRows& rows, int64_t count, const Tensor& out, float* scratch) {
+  float* scores = scratch;
+  float* output = scratch + kKeyBlock;
+  std::fill_n(output, shape.padded, 0.0F);
+  float largest = -kInfinity;
+  Floats total = zeros();
+  for (int64_t first = 0; first < count; first += kKeyBlock) {
+    const int64_t keys = std::min(kKeyBlock, count - first);
+    const float earlier = largest;
+    for (int64_t i = 0; i < keys; ++i) {
+      const Tensor key = corner(rows.keys, first + i);
+      prefetch(corner(rows.values, first + i).data, shape.size * size_of(key.dtype));
+      Floats dot = zeros();
+      for_each_vector(shape.size, [&](Lanes at) GPTSMITH_INLINE { dot = hn::MulAdd(at.read(query), at.read(key), dot); });
+      scores[i] = sum_of(dot) * (shape.scale * kLog2E);
+      largest = std::max(largest, scores[i]);
+    }
+    const Floats correction = power_of_two(splat(earlier - largest));
+    total *= correction;
+    for (int64_t i = 0; i < shape.padded; i += kLanes) store(load(output + i) * correction, output + i);
+    for_each_vector(keys, [&](Lanes at) GPTSMITH_INLINE {
+      const Floats weights = at.pad(power_of_two(load(scores + at.first) - splat(largest)));
+      store(weights, scores + at.first);
+      total += weights;
+    });
+    for (int64_t i = 0; i < keys; ++i) add_scaled(corner(rows.values, first + i), scores[i], as_row(output), shape.size);
+  }
+  const Floats divisor = splat(sum_of(total));
+  for_each_vector(shape.size, [&](Lanes at) GPTSMITH_INLINE { at.write(out, load(output + at.first) / divisor); });
+}
+
+}  // namespace
+
+// Later queries see more keys, so they are handed out first.
+void run(Context& context, const Attention& op) {
+  const HeadShape shape(op.qkv, op.heads);
+  const Tensor scratch = take_scratch_for<QueryBlock>(context, shape);
+  const int64_t blocks = divide_up(longest_sequence(op.sequences), kQueryBlock);
+  context.parallel(std::ssize(op.sequences.on_host) * op.heads * blocks, [&](int64_t task, int thread) {
+    const Sequence& sequence = op.sequences.on_host[task / blocks / op.heads];
+    const int64_t head = task / blocks % op.heads;
+    const int64_t first = (blocks - 1 - task % blocks) * kQueryBlock;
+    const int64_t count = std::min(kQueryBlock, sequence.length - first);
+    if (count <= 0) return;
+
+    const HeadRows rows = shape.rows_of(op.qkv, sequence.begin, head);
+    Carver carver(corner(scratch, thread));
+    QueryBlock block(shape, carver);
+    block.start(corner(rows.queries, first), count);
+    block.attend(shape.rows_of(op.qkv, sequence.prefix_begin, head), sequence.prefix_length, sequence.prefix_length);
+    block.attend(rows, first + count, first);
+    const int64_t row = sequence.begin + first;
+    block.finish(corner(op.out, row, head * shape.size),
+                 op.log_sum_exp ? op.log_sum_exp.as<float>() + head * op.qkv.rows + row : nullptr);
+  });
+}
+
+void run(Context& context, const CachedAttention& op) {
+  const HeadShape shape(op.qkv, op.heads);
+  const Tensor scratch = take_scratch_for<QueryBlock>(context, shape);
+  const int64_t fresh = op.qkv.rows / op.streams;
+  context.parallel(op.streams * op.heads, [&](int64_t task, int thread) {
+    const int64_t stream = task / op.heads;
+    const int64_t head = task % op.heads;
+    const HeadRows rows = shape.rows_of(op.qkv, stream * fresh, head);
+    const HeadRows cached = cached_rows(op, shape, stream, head);
+    const Tensor out = corner(op.out, stream * fresh, head * shape.size);
+    for (int64_t i = 0; i < fresh; ++i) {
+      copy_row(corner(rows.keys, i), corner(cached.keys, op.past + i), shape.size);
+      copy_row(corner(rows.values, i), corner(cached.values, op.past + i), shape.size);
+    }
+    if (fresh == 1) return attend_alone(shape, rows.queries, cached, op.past + 1, out, floats_at(scratch, thread));
+
+    Carver carver(corner(scratch, thread));
+    QueryBlock block(shape, carver);
+    for (int64_t first = 0; first < fresh; first += kQueryBlock) {
+      const int64_t count = std::min(kQueryBlock, fresh - first);
+      block.start(corner(rows.queries, first), count);
+      block.attend(cached, op.past + first + count, op.past + first);
+      block.finish(corner(out, first), nullptr);
+    }
+  });
+}
+
+}  // namespace gptsmith::cpu::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();

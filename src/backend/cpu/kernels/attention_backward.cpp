@@ -1,0 +1,220 @@
+// Attention's backward pass, which computes the weights P again, block by block, from log_sum_exp.
+// With S = scale Q K', P = softmax(S) and out = P V:
+//   dV = P' d_out        dP = d_out V'        dS = P (dP - d_out . out), the dot product taken for each query
+//   dK = scale dS' Q     dQ = scale dS K
+#include "backend/cpu/kernels/attention_blocks.h"
+#include "backend/cpu/kernels/kernels.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace gptsmith::cpu::HWY_NAMESPACE {
+namespace {
+
+constexpr int64_t kQueryGroup = 64;  // The depth of the products for dK and dV.
+constexpr int64_t kGroupStride = kQueryGroup + 16;
+
+// One head of one sequence.
+struct HeadProblem {
+  HeadRows rows;
+  HeadRows gradients;
+  Tensor out;
+  Tensor d_out;
+  const float* log_sum_exp = nullptr;
+  int64_t length = 0;
+};
+
+enum class Wanted : uint8_t { all, queries, keys_and_values };
+
+class HeadGradients {
+ public:
+  HeadGradients(const HeadShape& shape, Carver& scratch)
+      : shape_(shape),
+        queries_(scratch.take(kQueryBlock * shape.stride)),
+        d_out_(scratch.take(kQueryBlock * shape.stride)),
+        query_strips_(scratch.take(kQueryBlock * shape.padded)),
+        d_out_strips_(scratch.take(kQueryBlock * shape.padded)),
+        d_query_strips_(scratch.take(kQueryBlock * shape.padded)),
+        log_sum_exp_(scratch.take(kQueryBlock)),
+        offsets_(scratch.take(kQueryBlock)),
+        keys_(scratch.take(kKeyBlock * shape.stride)),
+        values_(scratch.take(kKeyBlock * shape.stride)),
+        d_keys_(scratch.take(kKeyBlock * shape.stride)),
+        d_values_(scratch.take(kKeyBlock * shape.stride)),
+        weights_(scratch.take(kKeyBlock * kGroupStride)),
+        d_scores_(scratch.take(kKeyBlock * kGroupStride)) {}
+
+  // Takes the block of queries at `first` through the keys [first_key, end_key) that it sees.
+  // The blocks that meet a key must do so in order.
+  void run(const HeadProblem& head, int64_t first, int64_t first_key, int64_t end_key, Wanted wanted) {
+    const int64_t count = std::min(kQueryBlock, head.length - first);
+    end_key = std::min(end_key, first + count);
+    if (count <= 0 || first_key >= end_key) return;
+    wanted_ = wanted;
+    load_queries(head, first, count);
+    for (int64_t key = first_key; key < end_key; key += kKeyBlock) {
+      const int64_t keys = std::min(kKeyBlock, end_key - key);
+      load_keys(head, key, keys, std::clamp<int64_t>(first - key, 0, keys));
+      for (int64_t query = 0; query < count; query += kQueryGroup) {
+        run_group(query, std::min(kQueryGroup, count - query), keys, first + query - key);
+      }
+      if (wanted == Wanted::queries) continue;
+      scatter_rows(shape_, d_keys_, keys, corner(head.gradients.keys, key));
+      scatter_rows(shape_, d_values_, keys, corner(head.gradients.values, key));
+    }
+    if (wanted == Wanted::keys_and_values) return;
+    for (int64_t query = 0; query < count; query += kStrip) {
+      strip_to_rows(shape_, d_query_strips_ + query * shape_.padded, keys_);
+      scatter_rows(shape_, keys_, std::min(kStrip, count - query), corner(head.gradients.queries, first + query));
+    }
+  }
+
+ private:
+  void load_queries(const HeadProblem& head, int64_t first, int64_t count) {
+    const int64_t lanes = round_up(count, kStrip);
+    std::fill_n(d_query_strips_, lanes * shape_.padded, 0.0F);
+    copy_padded(as_row(head.log_sum_exp + first), count, log_sum_exp_, lanes);
+    gather_rows(shape_, corner(head.rows.queries, first), count, queries_);
+    gather_rows(shape_, corner(head.d_out, first), count, d_out_);
+    for (int64_t query = 0; query < count; query += kStrip) {
+      const int64_t rows = std::min(kStrip, count - query);
+      const int64_t strip = query * shape_.padded;
+      rows_to_strip(shape_, queries_ + query * shape_.stride, rows, shape_.scale * kLog2E, query_strips_ + strip);
+      rows_to_strip(shape_, d_out_ + query * shape_.stride, rows, 1, d_out_strips_ + strip);
+      gather_rows(shape_, corner(head.out, first + query), rows, keys_);
+      rows_to_strip(shape_, keys_, rows, 1, values_);
+      for (int64_t lane = 0; lane < kStrip; lane += kLanes) {
+        Floats dot = zeros();
+        for (int64_t i = lane; i < shape_.size * kStrip; i += kStrip) {
+          dot = hn::MulAdd(load(values_ + i), load(d_out_strips_ + strip + i), dot);
+        }
+        store(dot, offsets_ + query + lane);
+      }
+    }
+  }
+
+  // Earlier queries have left sums in the gradients of the first `begun` keys.
+  void load_keys(const HeadProblem& head, int64_t first, int64_t count, int64_t begun) {
+    gather_rows(shape_, corner(head.rows.keys, first), count, keys_);
+    gather_rows(shape_, corner(head.rows.values, first), count, values_);
+    if (wanted_ == Wanted::queries) return;
+    gather_rows(shape_, corner(head.gradients.keys, first), begun, d_keys_);
+    gather_rows(shape_, corner(head.gradients.values, first), begun, d_values_);
+    std::fill(d_keys_ + begun * shape_.stride, d_keys_ + count * shape_.stride, 0.0F);
+    std::fill(d_values_ + begun * shape_.stride, d_values_ + count * shape_.stride, 0.0F);
+  }
+
+  // The group's query i sees the keys up to diagonal + i.
+  void run_group(int64_t first, int64_t count, int64_t keys, int64_t diagonal) {
+    for (int64_t lane = 0; lane < count; lane += kStrip) {
+      const int64_t seen = std::min(keys, diagonal + lane + kStrip);
+      if (seen > 0) run_strip(first + lane, lane, seen, diagonal + lane);
+    }
+    if (wanted_ == Wanted::queries) return;
+    // Keys are taken in runs that the same strips have seen: first those that all have, then a strip's worth.
+    for (int64_t lane = 0, key = 0; lane < count; lane += kStrip) {
+      const int64_t end = std::min(keys, diagonal + lane + kStrip);
+      if (end <= key) continue;
+      const int64_t at = key * kGroupStride + lane;
+      const int64_t row = (first + lane) * shape_.stride;
+      add_products(weights_ + at, end - key, count - lane, d_out_ + row, d_values_ + key * shape_.stride);
+      add_products(d_scores_ + at, end - key, count - lane, queries_ + row, d_keys_ + key * shape_.stride);
+      key = end;
+    }
+  }
+
+  // Fills a strip of weights_ and d_scores_, and adds to dQ.
+  void run_strip(int64_t query, int64_t lane, int64_t keys, int64_t diagonal) {
+    const int64_t strip = query * shape_.padded;
+    float* weights = weights_ + lane;
+    float* d_scores = d_scores_ + lane;
+    dot_rows(shape_, keys_, keys, query_strips_ + strip, weights, kGroupStride);
+    hide_future(weights, kGroupStride, keys, diagonal);
+    dot_rows(shape_, values_, keys, d_out_strips_ + strip, d_scores, kGroupStride);
+    const Floats scale = splat(shape_.scale);
+    for (int64_t i = 0; i < kStrip; i += kLanes) {
+      const Floats log_sum_exp = load(log_sum_exp_ + query + i);
+      const Floats offset = load(offsets_ + query + i) * scale;
+      for (int64_t at = i; at < keys * kGroupStride; at += kGroupStride) {
+        const Floats weight = power_of_two(load(weights + at) - log_sum_exp);
+        store(weight, weights + at);
+        store(weight * hn::MulSub(load(d_scores + at), scale, offset), d_scores + at);
+      }
+    }
+    if (wanted_ == Wanted::keys_and_values) return;
+    add_weighted_rows(shape_, keys_, keys, d_scores, kGroupStride, d_query_strips_ + strip);
+  }
+
+  // sums[key] += the sum over queries of factors[key][query] rows[query]
+  void add_products(const float* factors, int64_t keys, int64_t queries, const float* rows, float* sums) const {
+    for (int64_t channel = 0; channel < shape_.padded; channel += kStrip) {
+      multiply_strip({.left = factors,
+                      .left_row_stride = kGroupStride,
+                      .right = rows + channel,
+                      .right_stride = shape_.stride,
+                      .rows = keys,
+                      .depth = queries,
+                      .out = sums + channel,
+                      .out_stride = shape_.stride,
+                      .write = Write::accumulate});
+    }
+  }
+
+  HeadShape shape_;
+  Wanted wanted_ = Wanted::all;
+  float* queries_;  // [query][channel]
+  float* d_out_;
+  float* query_strips_;  // [strip][channel][query]
+  float* d_out_strips_;
+  float* d_query_strips_;
+  float* log_sum_exp_;  // [query]
+  float* offsets_;      // d_out . out
+  float* keys_;         // [key][channel]
+  float* values_;
+  float* d_keys_;
+  float* d_values_;
+  float* weights_;  // [key][query of the group]
+  float* d_scores_;
+};
+
+HeadProblem head_problem(const AttentionBackward& op, const HeadShape& shape, int64_t index) {
+  const Sequence& sequence = op.sequences.on_host[index / op.heads];
+  const int64_t head = index % op.heads;
+  return {.rows = shape.rows_of(op.qkv, sequence.begin, head),
+          .gradients = shape.rows_of(op.d_qkv, sequence.begin, head),
+          .out = corner(op.out, sequence.begin, head * shape.size),
+          .d_out = corner(op.d_out, sequence.begin, head * shape.size),
+          .log_sum_exp = op.log_sum_exp.as<float>() + head * op.qkv.rows + sequence.begin,
+          .length = sequence.length};
+}
+
+}  // namespace
+
+// A head is one task. With too few heads for the threads, each block of queries and each block of keys
+// becomes a task of its own. That computes P and dP twice, but every sum keeps its order.
+void run(Context& context, const AttentionBackward& op) {
+  const HeadShape shape(op.qkv, op.heads);
+  const Tensor scratch = take_scratch_for<HeadGradients>(context, shape);
+  const int64_t heads = std::ssize(op.sequences.on_host) * op.heads;
+  const int64_t longest = longest_sequence(op.sequences);
+  const int64_t query_blocks = divide_up(longest, kQueryBlock);
+  const int64_t parts = 2 * heads > context.threads ? 1 : query_blocks + divide_up(longest, kKeyBlock);
+  context.parallel(heads * parts, [&](int64_t task, int thread) {
+    const HeadProblem head = head_problem(op, shape, task % heads);
+    const int64_t part = task / heads;
+    Carver carver(corner(scratch, thread));
+    HeadGradients gradients(shape, carver);
+    if (parts > 1 && part < query_blocks) {
+      return gradients.run(head, (query_blocks - 1 - part) * kQueryBlock, 0, head.length, Wanted::queries);
+    }
+    const int64_t key = (part - query_blocks) * kKeyBlock;
+    for (int64_t query = 0; query < head.length; query += kQueryBlock) {
+      if (parts == 1) {
+        gradients.run(head, query, 0, head.length, Wanted::all);
+      } else {
+        gradients.run(head, query, key, key + kKeyBlock, Wanted::keys_and_values);
+      }
+    }
+  });
+}
+
+}  // namespace gptsmith::cpu::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();

@@ -1,0 +1,85 @@
+#include "backend/cpu/kernels/attention_blocks.h"
+
+#include <cmath>
+
+HWY_BEFORE_NAMESPACE();
+namespace gptsmith::cpu::HWY_NAMESPACE {
+
+HeadShape::HeadShape(const Tensor& qkv, int64_t heads)
+    : size(qkv.columns / 3 / heads),
+      padded(round_up(size, kStrip)),
+      stride(round_up(padded, 32) + 16),
+      scale(1 / std::sqrt(static_cast<float>(size))) {}
+
+HeadRows HeadShape::rows_of(const Tensor& qkv, int64_t first_row, int64_t head) const {
+  const int64_t width = qkv.columns / 3;
+  return {.queries = corner(qkv, first_row, head * size),
+          .keys = corner(qkv, first_row, width + head * size),
+          .values = corner(qkv, first_row, 2 * width + head * size)};
+}
+
+int64_t longest_sequence(const Sequences& sequences) {
+  int32_t longest = 0;
+  for (const Sequence& sequence : sequences.on_host) longest = std::max(longest, sequence.length);
+  return longest;
+}
+
+// The rows are short and far apart, so the hardware prefetcher does not find them.
+void gather_rows(const HeadShape& shape, const Tensor& source, int64_t rows, float* block) {
+  constexpr int64_t kAhead = 8;
+  for (int64_t row = 0; row < rows; ++row) {
+    if (row + kAhead < rows) prefetch(corner(source, row + kAhead).data, shape.size * size_of(source.dtype));
+    copy_padded(corner(source, row), shape.size, block + row * shape.stride, shape.padded);
+  }
+}
+
+void scatter_rows(const HeadShape& shape, const float* block, int64_t rows, const Tensor& target) {
+  for (int64_t row = 0; row < rows; ++row) {
+    copy_row(as_row(block + row * shape.stride), corner(target, row), shape.size);
+  }
+}
+
+void rows_to_strip(const HeadShape& shape, float* block, int64_t rows, float factor, float* strip) {
+  if (rows < kStrip) std::fill(block + rows * shape.stride, block + kStrip * shape.stride, 0.0F);
+  transpose(block, shape.stride, kStrip, shape.padded, strip, kStrip);
+  for (int64_t i = 0; i < shape.size * kStrip; i += kLanes) store(load(strip + i) * splat(factor), strip + i);
+}
+
+void strip_to_rows(const HeadShape& shape, const float* strip, float* block) {
+  transpose(strip, kStrip, shape.padded, kStrip, block, shape.stride);
+}
+
+void dot_rows(const HeadShape& shape, const float* block, int64_t rows, const float* strip, float* out, int64_t out_stride) {
+  multiply_strip({.left = block,
+                  .left_row_stride = shape.stride,
+                  .right = strip,
+                  .rows = rows,
+                  .depth = shape.size,
+                  .out = out,
+                  .out_stride = out_stride});
+}
+
+void add_weighted_rows(const HeadShape& shape, const float* block, int64_t rows, const float* weights, int64_t weight_stride, float* strip) {
+  multiply_strip({.left = block,
+                  .left_depth_stride = shape.stride,
+                  .right = weights,
+                  .right_stride = weight_stride,
+                  .rows = shape.size,
+                  .depth = rows,
+                  .out = strip,
+                  .write = Write::accumulate});
+}
+
+void hide_future(float* scores, int64_t stride, int64_t keys, int64_t diagonal) {
+  for (int64_t key = std::max<int64_t>(diagonal + 1, 0); key < keys; ++key) {
+    const Floats first_seer = splat(static_cast<float>(key - diagonal));
+    for (int64_t query = 0; query < kStrip; query += kLanes) {
+      float* score = scores + key * stride + query;
+      const auto hidden = hn::Iota(kFloats, static_cast<float>(query)) < first_seer;
+      store(hn::IfThenElse(hidden, splat(-kInfinity), load(score)), score);
+    }
+  }
+}
+
+}  // namespace gptsmith::cpu::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();

@@ -1,0 +1,77 @@
+// The pieces that attention's forward and backward passes share.
+//
+// Both work on transposed scores, [key][query], for a strip of kStrip queries at a time. Each query then has
+// a lane of its own, so softmax needs no sums across lanes, and keys and values are never transposed.
+#pragma once
+
+#include <utility>
+
+#include "backend/cpu/context.h"
+#include "backend/cpu/kernels/functions.h"
+#include "backend/cpu/kernels/micro_kernels.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace gptsmith::cpu::HWY_NAMESPACE {
+
+constexpr int64_t kQueryBlock = 256;  // So many queries share each copy of a block of keys.
+constexpr int64_t kKeyBlock = 96;     // A strip's scores and the block's values fit in the first-level cache.
+
+// One head's part of some rows of qkv, of its gradient or of the cache. Each tensor is a corner().
+struct HeadRows {
+  Tensor queries;
+  Tensor keys;
+  Tensor values;
+};
+
+struct HeadShape {
+  HeadShape(const Tensor& qkv, int64_t heads);
+
+  HeadRows rows_of(const Tensor& qkv, int64_t first_row, int64_t head) const;
+
+  int64_t size;
+  int64_t padded;  // To whole strips.
+  int64_t stride;  // Between the rows of a block in scratch memory: not a power of two, for the cache's sake.
+  float scale;     // 1 / sqrt(size)
+};
+
+// Hands out consecutive parts of a thread's scratch memory. Without memory, it only counts.
+class Carver {
+ public:
+  explicit Carver(const Tensor& memory = {}) : memory_(memory) {}
+
+  float* take(int64_t floats) { return memory_.slice(std::exchange(used_, used_ + floats), floats).as<float>(); }
+  int64_t used() const { return used_; }
+
+ private:
+  Tensor memory_;
+  int64_t used_ = 0;
+};
+
+// Scratch memory for a Worker on each thread. Its constructor carves what it needs.
+template <typename Worker>
+Tensor take_scratch_for(Context& context, const HeadShape& shape) {
+  Carver counter;
+  const Worker worker(shape, counter);
+  return context.take_per_thread(counter.used());
+}
+
+int64_t longest_sequence(const Sequences& sequences);
+
+// block[row][channel] = source[row][channel], with zeros for the padding channels.
+void gather_rows(const HeadShape& shape, const Tensor& source, int64_t rows, float* block);
+void scatter_rows(const HeadShape& shape, const float* block, int64_t rows, const Tensor& target);
+
+// strip[channel][row] = factor block[row][channel], with zeros for the rows up to kStrip that are missing.
+void rows_to_strip(const HeadShape& shape, float* block, int64_t rows, float factor, float* strip);
+void strip_to_rows(const HeadShape& shape, const float* strip, float* block);
+
+// out[row][query] = block[row] . strip[...][query]
+void dot_rows(const HeadShape& shape, const float* block, int64_t rows, const float* strip, float* out, int64_t out_stride);
+// strip[channel][query] += the sum over rows of block[row][channel] weights[row][query]
+void add_weighted_rows(const HeadShape& shape, const float* block, int64_t rows, const float* weights, int64_t weight_stride, float* strip);
+
+// Sets scores[key][query] to minus infinity where key > diagonal + query.
+void hide_future(float* scores, int64_t stride, int64_t keys, int64_t diagonal);
+
+}  // namespace gptsmith::cpu::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();

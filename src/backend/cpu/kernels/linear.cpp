@@ -1,0 +1,54 @@
+#include "backend/cpu/kernels/kernels.h"
+#include "backend/cpu/kernels/matmul.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace gptsmith::cpu::HWY_NAMESPACE {
+namespace {
+
+void sum_columns(Context& context, const Tensor& matrix, const Tensor& total, Write write) {
+  const Context::Scope scope(context);
+  const Tensor parts = context.take(divide_up(matrix.rows, kRowGroup), matrix.columns);
+  for_each_piece(context, matrix.rows, kRowGroup, [&](int64_t first, int64_t count) {
+    const Tensor part = corner(parts, first / kRowGroup);
+    copy_row(corner(matrix, first), part, matrix.columns);
+    for (int64_t row = first + 1; row < first + count; ++row) add_scaled(corner(matrix, row), 1, part, matrix.columns);
+  });
+  sum_rows(context, parts, total, write);
+}
+
+}  // namespace
+
+void run(Context& context, const Linear& op) {
+  multiply(context, {.left = {op.input, Lines::rows},
+                     .right = {op.weight, Lines::columns},
+                     .rows = op.input.rows,
+                     .columns = op.weight.columns,
+                     .depth = op.weight.rows,
+                     .out = op.out,
+                     .bias = op.bias,
+                     .residual = op.residual,
+                     .activated = op.activated});
+}
+
+// d_weight = input' d_out        d_bias = the column sums of d_out        d_input = d_out weight'
+// d_input comes last, because it may overwrite the input.
+void run(Context& context, const LinearBackward& op) {
+  sum_columns(context, op.d_out, op.d_bias, op.write);
+  multiply(context, {.left = {op.input, Lines::columns},
+                     .right = {op.d_out, Lines::columns},
+                     .rows = op.weight.rows,
+                     .columns = op.weight.columns,
+                     .depth = op.input.rows,
+                     .out = op.d_weight,
+                     .write = op.write});
+  multiply(context, {.left = {op.d_out, Lines::rows},
+                     .right = {op.weight, Lines::rows},
+                     .rows = op.input.rows,
+                     .columns = op.weight.rows,
+                     .depth = op.weight.columns,
+                     .out = op.d_input,
+                     .gelu_input = op.gelu_input});
+}
+
+}  // namespace gptsmith::cpu::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();

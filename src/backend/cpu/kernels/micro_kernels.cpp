@@ -1,0 +1,136 @@
+#include "backend/cpu/kernels/micro_kernels.h"
+
+#include <array>
+#include <utility>
+
+HWY_BEFORE_NAMESPACE();
+namespace gptsmith::cpu::HWY_NAMESPACE {
+namespace {
+
+template <typename Body, int64_t... kIndices>
+HWY_INLINE void call_each(const Body& body, std::integer_sequence<int64_t, kIndices...> /*indices*/) {
+  (body(kIndices / kTileVectors, kIndices % kTileVectors), ...);
+}
+
+// Calls body(row, vector) with constants, which lets the compiler keep a tile in registers.
+template <int64_t kRows = kTileRows, typename Body>
+HWY_INLINE void for_each_register(const Body& body) {
+  call_each(body, std::make_integer_sequence<int64_t, kRows * kTileVectors>());
+}
+
+template <typename Vector>
+using Tile = std::array<std::array<Vector, kTileVectors>, kTileRows>;
+
+// What a word means: how two of them are multiplied, and how a finished sum joins the earlier blocks'.
+struct Fp32Words {
+  using Sum = Floats;
+  static constexpr Precision kPrecision = Precision::fp32;
+
+  static HWY_INLINE Sum zero() { return zeros(); }
+  static HWY_INLINE Sum multiply_add(Floats left, Floats right, Sum sum) { return hn::MulAdd(left, right, sum); }
+  static HWY_INLINE Floats join(Sum sum, Floats previous, const TileJob& /*job*/, int64_t /*row*/, int64_t /*column*/) {
+    return sum + previous;
+  }
+};
+
+struct Bf16Words : Fp32Words {
+  static constexpr Precision kPrecision = Precision::bf16;
+
+  static HWY_INLINE Floats low(Floats word) { return from_bits(hn::ShiftLeft<16>(bits_of(word))); }
+  static HWY_INLINE Floats high(Floats word) { return from_bits(hn::And(bits_of(word), hn::Set(kInts, -0x10000))); }
+  static HWY_INLINE Sum multiply_add(Floats left, Floats right, Sum sum) {
+    return hn::MulAdd(low(left), low(right), hn::MulAdd(high(left), high(right), sum));
+  }
+};
+
+struct Int16Words {
+  using Sum = Ints;
+  static constexpr Precision kPrecision = Precision::int16;
+
+  static HWY_INLINE Sum zero() { return hn::Zero(kInts); }
+  static HWY_INLINE Ints high(Ints word) { return hn::ShiftRight<16>(word); }
+  static HWY_INLINE Ints low(Ints word) { return high(hn::ShiftLeft<16>(word)); }
+  static HWY_INLINE Sum multiply_add(Floats left, Floats right, Sum sum) {
+    return sum + low(bits_of(left)) * low(bits_of(right)) + high(bits_of(left)) * high(bits_of(right));
+  }
+  static HWY_INLINE Floats join(Sum sum, Floats previous, const TileJob& job, int64_t row, int64_t column) {
+    const Floats scaled = hn::ConvertTo(kFloats, sum) * splat(job.left_scales[row]);
+    return hn::MulAdd(scaled, load(job.right_scales + column), previous);
+  }
+};
+
+template <typename Words>
+void multiply_packed(const TileJob* shared_job) {
+  const TileJob job = *shared_job;
+  Tile<typename Words::Sum> tile;
+  for_each_register([&](int64_t row, int64_t vector) GPTSMITH_INLINE { tile[row][vector] = Words::zero(); });
+  for (int64_t step = 0; step < job.steps; ++step) {
+    for_each_register([&](int64_t row, int64_t vector) GPTSMITH_INLINE {
+      const Floats left = splat(job.left[row * words_per_block(Words::kPrecision) + step]);
+      const Floats right = load(job.right + step * kStrip + vector * kLanes);
+      tile[row][vector] = Words::multiply_add(left, right, tile[row][vector]);
+    });
+  }
+  for_each_register([&](int64_t row, int64_t vector) GPTSMITH_INLINE {
+    const int64_t at = row * kSumStride + vector * kLanes;
+    store(Words::join(tile[row][vector], load(job.previous + at), job, row, vector * kLanes), job.sums + at);
+  });
+}
+
+template <int64_t kRows>
+HWY_INLINE void multiply_rows(const StripProduct& product, int64_t first_row) {
+  const float* left = product.left + first_row * product.left_row_stride;
+  const float* right = product.right;
+  float* out = product.out + first_row * product.out_stride;
+  Tile<Floats> tile;
+  for_each_register<kRows>([&](int64_t row, int64_t vector) GPTSMITH_INLINE {
+    const float* earlier = out + row * product.out_stride + vector * kLanes;
+    tile[row][vector] = product.write == Write::accumulate ? load(earlier) : zeros();
+  });
+  for (int64_t step = product.depth; step > 0; --step) {
+    for_each_register<kRows>([&](int64_t row, int64_t vector) GPTSMITH_INLINE {
+      const Floats value = splat(left[row * product.left_row_stride]);
+      tile[row][vector] = hn::MulAdd(value, load(right + vector * kLanes), tile[row][vector]);
+    });
+    left += product.left_depth_stride;
+    right += product.right_stride;
+  }
+  for_each_register<kRows>([&](int64_t row, int64_t vector) GPTSMITH_INLINE {
+    store(tile[row][vector], out + row * product.out_stride + vector * kLanes);
+  });
+}
+
+}  // namespace
+
+MicroKernel micro_kernel(Precision precision) {
+  MicroKernel kernel{.rows = kTileRows, .columns = kStrip, .multiply = multiply_packed<Fp32Words>};
+  if (precision == Precision::bf16) kernel.multiply = multiply_packed<Bf16Words>;
+  if (precision == Precision::int16) kernel.multiply = multiply_packed<Int16Words>;
+  return kernel;
+}
+
+HWY_NOINLINE void multiply_strip(const StripProduct& product) {
+  const StripProduct local = product;
+  int64_t row = 0;
+  // Four rows still keep both multipliers busy, so eight are better cut in halves.
+  for (; local.rows - row >= kTileRows && local.rows - row != 8; row += kTileRows) multiply_rows<kTileRows>(local, row);
+  for (; local.rows - row >= 4; row += 4) multiply_rows<4>(local, row);
+  for (; row < local.rows; ++row) multiply_rows<1>(local, row);
+}
+
+double spin_arithmetic(int64_t rounds) {
+  volatile float unknown = 0.5F;  // So that the compiler can neither foresee the result nor drop it.
+  const Floats half = splat(unknown);
+  Tile<Floats> tile;
+  for_each_register([&](int64_t row, int64_t vector) GPTSMITH_INLINE { tile[row][vector] = splat(unknown); });
+  for (int64_t round = 0; round < rounds; ++round) {
+    for_each_register([&](int64_t row, int64_t vector) GPTSMITH_INLINE {
+      tile[row][vector] = hn::MulAdd(half, half, tile[row][vector]);
+    });
+  }
+  for_each_register([&](int64_t row, int64_t vector) GPTSMITH_INLINE { unknown = sum_of(tile[row][vector]); });
+  return 2.0 * kTileRows * kStrip * static_cast<double>(rounds);
+}
+
+}  // namespace gptsmith::cpu::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();

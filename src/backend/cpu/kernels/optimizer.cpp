@@ -1,0 +1,75 @@
+// The passes over all the parameters that end a step.
+#include <array>
+#include <cmath>
+
+#include "backend/cpu/kernels/kernels.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace gptsmith::cpu::HWY_NAMESPACE {
+namespace {
+
+// The draws for the moments of the elements from `first` on: the first moment's lies in a lane's low half.
+HWY_INLINE Ints rounding_noise(const RandomStream& stream, int64_t first) {
+  std::array<uint64_t, kLanes / 2> words{};
+  for (int64_t i = 0; i < kLanes / 2; ++i) words[i] = stream.bits(first / 2 + i);
+  std::array<int32_t, kLanes> noise{};
+  std::memcpy(noise.data(), words.data(), sizeof noise);
+  return hn::LoadU(kInts, noise.data());
+}
+
+HWY_INLINE void store_stochastically(Floats values, Ints noise, uint16_t* target) {
+  store_high_halves(round_to_bf16(values, hn::And(noise, hn::Set(kInts, 0xFFFF))), target);
+}
+
+// `op` is a copy so that the compiler need not read it again after each store.
+void update_stretch(const AdamW op, int64_t first, int64_t length) {
+  const Floats step = splat(op.rate / op.correction1);
+  const Floats root_correction = splat(1 / std::sqrt(op.correction2));
+  const Floats shrink = splat(1 - op.rate * op.decay);
+  for (Lanes at{.first = first}; at.first < first + length; at.first += kLanes) {
+    const Floats gradient = at.read(op.gradients) * splat(op.gradient_scale);
+    const Floats mean = hn::MulAdd(splat(op.beta1), at.read(op.first_moment), splat(1 - op.beta1) * gradient);
+    const Floats square =
+        hn::MulAdd(splat(op.beta2), at.read(op.second_moment), splat(1 - op.beta2) * gradient * gradient);
+    const Floats direction = mean / hn::MulAdd(hn::Sqrt(square), root_correction, splat(op.epsilon));
+    at.write(op.weights, hn::NegMulAdd(step, direction, at.read(op.weights) * shrink));
+    if (op.first_moment.dtype == DType::f32) {
+      at.write(op.first_moment, mean);
+      at.write(op.second_moment, square);
+    } else {
+      const Ints noise = rounding_noise(op.rounding, op.first_index + at.first);
+      store_stochastically(mean, noise, op.first_moment.as<uint16_t>() + at.first);
+      store_stochastically(square, hn::ShiftRight<16>(noise), op.second_moment.as<uint16_t>() + at.first);
+    }
+  }
+  if (op.narrow_copy) copy_row(op.weights.slice(first, length), op.narrow_copy.slice(first, length), length);
+}
+
+}  // namespace
+
+void run(Context& context, const AdamW& op) {
+  for_each_stretch(context, op.weights, [&](int64_t first, int64_t length) { update_stretch(op, first, length); });
+}
+
+void run(Context& context, const Summarize& op) {
+  for_each_row(context, op.values, [&](int64_t row) {
+    const float* values = floats_at(op.values, row);
+    // Two sums, so that the latency of a multiply-add does not hold the loads back.
+    Floats even_squares = zeros();
+    Floats odd_squares = zeros();
+    Ints checksum = hn::Zero(kInts);
+    for (int64_t i = 0; i < kSummaryBlock; i += 2 * kLanes) {
+      const Floats even = load(values + i);
+      const Floats odd = load(values + i + kLanes);
+      even_squares = hn::MulAdd(even, even, even_squares);
+      odd_squares = hn::MulAdd(odd, odd, odd_squares);
+      checksum += bits_of(even) + bits_of(odd);
+    }
+    const hn::ScalableTag<uint32_t> wrapping;
+    op.sum_squares.as<float>()[row] = sum_of(even_squares + odd_squares);
+    op.checksums.as<uint32_t>()[row] = hn::GetLane(hn::SumOfLanes(wrapping, hn::BitCast(wrapping, checksum)));
+  });
+}
+
+}  // namespace gptsmith::cpu::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();

@@ -1,0 +1,123 @@
+// SIMD vectors of floats, and loops that carry them along a row of any length.
+#pragma once
+
+#include <hwy/highway.h>
+
+#include <algorithm>
+#include <cstring>
+
+#include "core/tensor.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace gptsmith::cpu::HWY_NAMESPACE {
+
+namespace hn = hwy::HWY_NAMESPACE;
+
+constexpr hn::ScalableTag<float> kFloats;
+constexpr hn::ScalableTag<int32_t> kInts;
+constexpr hn::Rebind<uint16_t, hn::ScalableTag<float>> kHalves;  // As many 16-bit lanes as there are floats.
+using Floats = hn::Vec<decltype(kFloats)>;
+using Ints = hn::Vec<decltype(kInts)>;
+constexpr auto kLanes = static_cast<int64_t>(hn::MaxLanes(kFloats));
+constexpr int64_t kCacheLine = 64;
+
+HWY_INLINE Floats splat(float value) { return hn::Set(kFloats, value); }
+HWY_INLINE Floats zeros() { return hn::Zero(kFloats); }
+HWY_INLINE Ints bits_of(Floats values) { return hn::BitCast(kInts, values); }
+HWY_INLINE Floats from_bits(Ints bits) { return hn::BitCast(kFloats, bits); }
+HWY_INLINE Floats load(const float* values) { return hn::LoadU(kFloats, values); }
+HWY_INLINE void store(Floats values, float* target) { hn::StoreU(values, kFloats, target); }
+HWY_INLINE float sum_of(Floats values) { return hn::GetLane(hn::SumOfLanes(kFloats, values)); }
+HWY_INLINE float max_of(Floats values) { return hn::GetLane(hn::MaxOfLanes(kFloats, values)); }
+
+// The high half of each lane is to_bf16(value, noise). The low half is rubbish.
+HWY_INLINE Ints round_to_bf16(Floats values, Ints noise) {
+  const Ints quiet_nan = hn::Or(bits_of(values), hn::Set(kInts, 0x400000));
+  return hn::IfThenElse(hn::RebindMask(kInts, hn::IsNaN(values)), quiet_nan, bits_of(values) + noise);
+}
+
+// To nearest, ties to even.
+HWY_INLINE Ints round_to_bf16(Floats values) {
+  const Ints is_odd = hn::And(hn::ShiftRight<16>(bits_of(values)), hn::Set(kInts, 1));
+  return round_to_bf16(values, is_odd + hn::Set(kInts, 0x7FFF));
+}
+
+HWY_INLINE Floats load_bf16(const uint16_t* values) {
+  return from_bits(hn::ShiftLeft<16>(hn::PromoteTo(kInts, hn::LoadU(kHalves, values))));
+}
+
+HWY_INLINE void store_high_halves(Ints words, uint16_t* target) {
+  const hn::RebindToSigned<decltype(kHalves)> shorts;
+  hn::StoreU(hn::BitCast(kHalves, hn::DemoteTo(shorts, hn::ShiftRight<16>(words))), kHalves, target);
+}
+
+// The part of `matrix` that starts at (row, column). Its `columns` is still the distance between rows.
+HWY_INLINE Tensor corner(const Tensor& matrix, int64_t row, int64_t column = 0) {
+  return matrix.view(row * matrix.columns + column, matrix.rows - row, matrix.columns);
+}
+
+HWY_INLINE float* floats_at(const Tensor& matrix, int64_t row) { return matrix.as<float>() + row * matrix.columns; }
+
+// Scratch memory as a row.
+HWY_INLINE Tensor as_row(const float* values) {
+  // NOLINTNEXTLINE(*-const-cast): a Tensor is a view and does not know constness.
+  return {reinterpret_cast<std::byte*>(const_cast<float*>(values)), DType::f32, 1, 0};
+}
+
+// The last, incomplete vector of a row. Lanes from `count` on are zero, or are not stored.
+Floats load_part(DType dtype, const std::byte* row, int64_t first, int64_t count);
+void store_part(Floats values, DType dtype, std::byte* row, int64_t first, int64_t count);
+
+// The columns [first, first + count) of rows that hold f32 or bf16. The type is tested on each access: the
+// branch always goes the same way, and it spares compiling every kernel for every mix of types.
+struct Lanes {
+  int64_t first = 0;
+  int64_t count = kLanes;
+
+  HWY_INLINE Floats read(const Tensor& row) const {
+    if (count < kLanes) return load_part(row.dtype, row.data, first, count);
+    if (HWY_LIKELY(row.dtype == DType::f32)) return load(row.as<float>() + first);
+    return load_bf16(row.as<uint16_t>() + first);
+  }
+
+  HWY_INLINE void write(const Tensor& row, Floats values) const {
+    if (count < kLanes) return store_part(values, row.dtype, row.data, first, count);
+    if (HWY_LIKELY(row.dtype == DType::f32)) return store(values, row.as<float>() + first);
+    store_high_halves(round_to_bf16(values), row.as<uint16_t>() + first);
+  }
+
+  // Puts `filler` in the lanes that lie past the end of the row.
+  HWY_INLINE Floats pad(Floats values, float filler = 0) const {
+    if (count == kLanes) return values;
+    return hn::IfThenElse(hn::FirstN(kFloats, static_cast<size_t>(count)), values, splat(filler));
+  }
+};
+
+// Calls body(Lanes) along a row. The end of the row gets the same arithmetic as the rest.
+template <typename Body>
+HWY_INLINE void for_each_vector(int64_t length, const Body& body) {
+  int64_t first = 0;
+  for (; first + kLanes <= length; first += kLanes) body(Lanes{first, kLanes});
+  if (first < length) body(Lanes{first, (length - first) & (kLanes - 1)});
+}
+
+// Follows the parameters of a lambda that is the body of a hot loop.
+#define GPTSMITH_INLINE __attribute__((always_inline))
+
+// Starts to load some bytes into the second-level cache.
+HWY_INLINE void prefetch(const void* address, int64_t bytes) {
+  for (int64_t i = 0; i < bytes; i += kCacheLine) __builtin_prefetch(static_cast<const char*>(address) + i, 0, 2);
+}
+
+// Copies the start of a row, converting between any two floating-point types.
+void copy_row(Tensor source, Tensor target, int64_t length);
+// Then fills with zeros up to `padded_length`.
+void copy_padded(const Tensor& source, int64_t length, float* target, int64_t padded_length);
+// target += weight source
+void add_scaled(Tensor source, float weight, Tensor target, int64_t length);
+// target[c][r] = source[r][c], moving bits. Both counts are multiples of 4.
+void transpose(const float* source, int64_t source_stride, int64_t rows, int64_t columns, float* target,
+               int64_t target_stride);
+
+}  // namespace gptsmith::cpu::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();

@@ -1,0 +1,42 @@
+// The contract of a micro-kernel: the innermost loop of a matrix product, whose sums stay in registers.
+//
+// A line is a row of the left factor or a column of the right one. Lines are cut into blocks of kBlockDepth
+// values and packed into 32-bit words. In fp32 a word is one value. In int16 and bf16 it is a pair: of each
+// 32 values, number i lies in the low half of word i and number i + 16 in the high half.
+#pragma once
+
+#include "ops/backend.h"
+
+namespace gptsmith::cpu {
+
+constexpr int64_t kBlockDepth = 256;
+constexpr int64_t kDepthGranule = 32;  // The last block of a line is filled with zeros to a multiple of this.
+constexpr int64_t kSumStride = 272;    // Not a power of two, so that rows fall in different cache sets.
+
+// Holds any 32 bits.
+using Word = float;
+
+constexpr int64_t values_per_word(Precision precision) { return precision == Precision::fp32 ? 1 : 2; }
+constexpr int64_t words_per_block(Precision precision) { return kBlockDepth / values_per_word(precision); }
+
+// sums = previous + left right, over one block.
+struct TileJob {
+  const Word* left = nullptr;           // [rows][words_per_block]
+  const Word* right = nullptr;          // [steps][columns]
+  const float* left_scales = nullptr;   // [rows], in int16 only
+  const float* right_scales = nullptr;  // [columns]
+  const float* previous = nullptr;      // [rows][kSumStride]
+  float* sums = nullptr;                // Likewise. It may be `previous`.
+  int64_t steps = 0;                    // The words of each line that are in use.
+};
+
+struct MicroKernel {
+  int64_t rows = 0;  // Both divide kLineGroup.
+  int64_t columns = 0;
+  void (*multiply)(const TileJob*) = nullptr;
+};
+
+constexpr int64_t kLineGroup = 192;  // Lines are packed this many at a time.
+constexpr int64_t kMaxTileRows = 32;
+
+}  // namespace gptsmith::cpu
