@@ -10,7 +10,7 @@ include(cmake/Targets.cmake)
 
 # A folder may include only those before it. docs/architecture.md says what each holds.
 set(GPTSMITH_LAYERS
-    core io ops text memory backend/cpu backend/cuda comm data model infer eval train cli)
+    core io ops text memory backend/cpu backend/cuda comm data model checkpoint infer eval train cli)
 
 foreach(layer IN LISTS GPTSMITH_LAYERS)
   if(EXISTS ${PROJECT_SOURCE_DIR}/src/${layer}/CMakeLists.txt)

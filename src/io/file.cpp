@@ -38,6 +38,8 @@ void throw_file_error(std::string_view action, const Path& path, int code) {
     case ENOSPC:
     case EDQUOT:
       throw Error("{}. Free some space on that disk, then repeat the command", message);
+    case EFBIG:
+      throw Error("{}. Raise the limit (ulimit -f) or use another disk, then repeat the command", message);
     case ENOENT:
     case ENOTDIR:
     case EISDIR:

@@ -8,11 +8,18 @@
 #include <utility>
 #include <vector>
 
+#include "core/error.h"
 #include "io/file.h"
 
 namespace gptsmith {
 
 using Json = nlohmann::json;
+
+// A file that is sound, but that a later gptsmith wrote.
+class NewerFormatError : public InputError {
+ public:
+  using InputError::InputError;
+};
 
 // Checked before parsing, so that no document takes more than a moment or much memory to refuse.
 struct JsonLimits {
@@ -41,7 +48,7 @@ class JsonValue {
   bool boolean() const;
   const std::string& text() const;
 
-  // Throws InputError if the member "version" is above `newest`, saying that a later gptsmith wrote it.
+  // The member "version". Throws NewerFormatError if it is above `newest`.
   int64_t format_version(int64_t newest) const;
 
   // Throws the InputError for a value that is not `wanted` ("an even number").

@@ -21,13 +21,8 @@ constexpr std::string_view kBodyPrefix = "transformer.";
 constexpr const char* kTokenTableName = "wte.weight";
 constexpr const char* kHeadName = "lm_head.weight";
 
-std::vector<int64_t> stored_shape(const ParameterInfo& parameter) {
-  if (parameter.is_matrix) return {parameter.rows, parameter.columns};
-  return {parameter.columns};
-}
-
 std::vector<Path> weight_files(const ModelLocation& location) {
-  if (const std::optional<Path> whole = location.find("model.safetensors")) return {*whole};
+  if (const std::optional<Path> whole = location.find(kWeightsFile)) return {*whole};
   const std::optional<Path> index = location.find("model.safetensors.index.json");
   if (!index && !location.is_on_hub() && location.find("pytorch_model.bin")) {
     throw InputError(
@@ -36,7 +31,7 @@ std::vector<Path> weight_files(const ModelLocation& location) {
         "save_pretrained to get model.safetensors",
         location.name());
   }
-  if (!index) return {location.require("model.safetensors")};
+  if (!index) return {location.require(kWeightsFile)};
   std::set<std::string> names;
   for (const auto& [tensor, file] : JsonValue::read(*index)["weight_map"].members())
     names.insert(file.text());
@@ -213,7 +208,7 @@ std::string save_model(const Path& folder, const ModelConfig& config, const Valu
     header.tensors.push_back(
         stored_tensor(std::string(kBodyPrefix) + parameter.name, options.dtype, stored_shape(parameter)));
   }
-  SafetensorsWriter writer(folder / "model.safetensors", header);
+  SafetensorsWriter writer(folder / kWeightsFile, header);
   std::vector<float> wide(kPieceValues);
   std::vector<uint16_t> narrow(kPieceValues);
   for (const ParameterInfo& parameter : table.entries()) {

@@ -17,6 +17,8 @@ namespace gptsmith {
 
 class Tokenizer;
 
+constexpr const char* kWeightsFile = "model.safetensors";
+
 // Fills `out` with one parameter's values, from its element `first` on.
 using ValueSource = std::function<void(const ParameterInfo& parameter, int64_t first, std::span<float> out)>;
 

@@ -52,4 +52,9 @@ std::vector<FileTensor> open_tensors(const Path& path) {
   return tensors;
 }
 
+std::vector<int64_t> stored_shape(const ParameterInfo& parameter) {
+  if (parameter.is_matrix) return {parameter.rows, parameter.columns};
+  return {parameter.columns};
+}
+
 }  // namespace gptsmith

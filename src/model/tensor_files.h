@@ -6,6 +6,7 @@
 #include <span>
 
 #include "io/safetensors.h"
+#include "model/parameters.h"
 #include "ops/backend.h"
 
 namespace gptsmith {
@@ -34,6 +35,8 @@ struct FileTensor {
 };
 
 std::vector<FileTensor> open_tensors(const Path& path);
+
+std::vector<int64_t> stored_shape(const ParameterInfo& parameter);
 
 inline Tensor host_tensor(std::span<float> values) {
   return {std::as_writable_bytes(values).data(), DType::f32, 1, std::ssize(values)};

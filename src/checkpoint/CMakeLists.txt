@@ -1,0 +1,1 @@
+gptsmith_library(checkpoint PUBLIC gptsmith_model)

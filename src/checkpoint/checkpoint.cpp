@@ -1,0 +1,115 @@
+#include "checkpoint/checkpoint.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "core/error.h"
+#include "io/files.h"
+#include "model/model_files.h"
+
+namespace gptsmith {
+
+KnownChecksums write_tensors(const Path& folder, const CheckpointContents& contents, int rank, int ranks,
+                             const Fetch& fetch) {
+  const TrainingTensors& tensors = contents.tensors;
+  KnownChecksums known;
+  const std::string optimizer_file = optimizer_file_name(rank, ranks);
+  known[optimizer_file] =
+      write_optimizer_file(folder / optimizer_file, *tensors.table, tensors.optimizer, fetch);
+  if (rank != 0) {
+    File(folder / optimizer_file).sync();  // Rank 0 cannot flush another machine's cache.
+    return known;
+  }
+
+  const auto write_model = [&](const Path& place, const Tensor& flat) {
+    const auto values = [&](const ParameterInfo& parameter, int64_t first, std::span<float> out) {
+      fetch(flat.slice(parameter.offset + first, std::ssize(out)), out.data());
+    };
+    known[place / kWeightsFile] =
+        save_model(folder / place, tensors.table->config(), values,
+                   {.tokenizer = contents.tokenizer.get(), .dropout = contents.dropout});
+  };
+  write_model("", tensors.weights);
+  if (tensors.average) {
+    make_folder(folder / kAverageFolder);
+    write_model(kAverageFolder, tensors.average);
+  }
+  return known;
+}
+
+void seal_checkpoint(const Path& folder, const CheckpointContents& contents, const KnownChecksums& known) {
+  File(folder / kSettingsFile, File::Mode::create).write(contents.settings);
+  File(folder / kStateFile, File::Mode::create).write(state_text(contents.state));
+  const FolderChecksums checksums = measure_folder(folder, known);
+  for (const auto& [name, hash] : known) {
+    if (!checksums.contains(name))
+      throw Error("rank 0 cannot see {}. All ranks must share the run's folder", name);
+  }
+  File(folder / kChecksumsFile, File::Mode::create).write(checksums_text(checksums));
+  sync_tree(folder);
+}
+
+bool is_checkpoint_folder(const Path& folder) {
+  return is_file(folder / kStateFile) || is_file(folder / kChecksumsFile);
+}
+
+Checkpoint::Checkpoint(Path folder) : folder_(std::move(folder)), checksums_(read_checksums(folder_)) {
+  for (const std::string_view name : {kStateFile, kSettingsFile}) {
+    const auto entry = checksums_.find(std::string(name));
+    if (entry == checksums_.end()) throw InputError("{} has no {}", folder_.string(), name);
+    verify_files(folder_, {*entry});
+  }
+  state_ = parse_state(read_file(folder_ / kStateFile), (folder_ / kStateFile).string());
+}
+
+int64_t Checkpoint::bytes() const {
+  int64_t total = 0;
+  for (const auto& [name, checksum] : checksums_) total += checksum.bytes;
+  return total;
+}
+
+std::vector<Path> Checkpoint::optimizer_files() const {
+  std::vector<Path> paths;
+  for (const auto& [name, checksum] : checksums_) {
+    if (is_optimizer_file(name)) paths.push_back(folder_ / name);
+  }
+  return paths;
+}
+
+bool Checkpoint::has_optimizer() const { return std::ranges::any_of(optimizer_files(), is_file); }
+
+bool Checkpoint::has_average() const { return checksums_.contains(Path(kAverageFolder) / kWeightsFile); }
+
+void Checkpoint::verify() const { verify_files(folder_, checksums_); }
+
+void Checkpoint::verify_resumable() const {
+  if (!has_optimizer()) throw InputError("{}", weights_only_explanation(folder_));
+  verify();
+}
+
+void Checkpoint::load(Backend& backend, const TrainingTensors& tensors) const {
+  ModelFiles(folder_.string()).load(backend, *tensors.table, tensors.weights);
+  if (tensors.average) {
+    const Path source = has_average() ? folder_ / kAverageFolder : folder_;
+    ModelFiles(source.string()).load(backend, *tensors.table, tensors.average);
+  }
+  load_optimizer_files(optimizer_files(), *tensors.table, tensors.optimizer, backend);
+}
+
+void Checkpoint::drop_optimizer() {
+  if (std::erase_if(checksums_, [](const auto& entry) { return is_optimizer_file(entry.first); }) > 0) {
+    write_file(folder_ / kChecksumsFile, checksums_text(checksums_));
+  }
+  for (const Path& path : list_folder(folder_)) {
+    if (is_optimizer_file(path.filename().string()) || is_leftover(path)) remove_path(path);
+  }
+}
+
+std::string weights_only_explanation(const Path& folder) {
+  return fmt::format(
+      "{0} holds weights only: its optimizer state is missing, so it cannot be resumed. To train on from its "
+      "weights, start a new run with --from {0}",
+      folder.string());
+}
+
+}  // namespace gptsmith

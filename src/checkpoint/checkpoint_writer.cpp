@@ -1,0 +1,142 @@
+#include "checkpoint/checkpoint_writer.h"
+
+#include <cstring>
+#include <future>
+#include <sstream>
+#include <utility>
+
+#include "core/error.h"
+#include "core/machine.h"
+#include "io/model_location.h"
+
+namespace gptsmith {
+namespace {
+
+void fetch_from_host(const Tensor& source, void* target) {
+  std::memcpy(target, source.data, static_cast<size_t>(source.bytes()));
+}
+
+bool has_ended(const std::future<void>& work) {
+  return work.valid() && work.wait_for(std::chrono::seconds(0)) == std::future_status::ready;
+}
+
+KnownChecksums of_all_ranks(const KnownChecksums& own, const Writers& writers) {
+  std::string lines;
+  for (const auto& [name, hash] : own) lines += fmt::format("{} {}\n", name, hash);
+  KnownChecksums all;
+  for (const std::string& text : writers.exchange(lines)) {
+    std::istringstream words(text);
+    for (std::string name, hash; words >> name >> hash;) all[name] = hash;
+  }
+  return all;
+}
+
+}  // namespace
+
+struct CheckpointWriter::Job {
+  CheckpointContents contents;
+  Retention retention;
+  bool reads_live_tensors = false;
+  bool is_committing = false;
+  KnownChecksums checksums;
+  // Last, so that their threads are waited for before the rest goes.
+  std::shared_future<void> written;
+  std::future<void> committed;
+};
+
+CheckpointWriter::CheckpointWriter(Backend& backend, RunFolder folder, Writers writers)
+    : backend_(backend), folder_(std::move(folder)), writers_(std::move(writers)) {}
+
+CheckpointWriter::~CheckpointWriter() = default;
+
+void CheckpointWriter::start(CheckpointContents contents, const Retention& retention) {
+  finish();
+  job_ = std::make_unique<Job>(Job{.contents = std::move(contents), .retention = retention});
+  explain_failure([&] {
+    if (writers_.rank == 0) folder_.clear_staging();
+    writers_.exchange("");
+    backend_.finish();
+    const auto write = [this, job = job_.get()](const Fetch& fetch) {
+      job->checksums = write_tensors(folder_.staging(), job->contents, writers_.rank, writers_.ranks, fetch);
+    };
+    job_->reads_live_tensors = backend_.traits().host_memory;
+    if (job_->reads_live_tensors || copy_to_host(job_->contents.tensors)) {
+      job_->written = std::async(std::launch::async, write, fetch_from_host);
+    } else {
+      write([&](const Tensor& source, void* target) { backend_.download(source, target); });
+    }
+    if (writers_.ranks == 1) start_commit();
+  });
+}
+
+void CheckpointWriter::release_tensors() {
+  if (!job_) return;
+  explain_failure([&] {
+    const bool must_agree = !job_->is_committing;
+    if (job_->written.valid() && (job_->reads_live_tensors || must_agree)) job_->written.get();
+    if (must_agree) {
+      job_->checksums = of_all_ranks(job_->checksums, writers_);
+      start_commit();
+    }
+    if (has_ended(job_->committed)) job_->committed.get();
+  });
+}
+
+void CheckpointWriter::finish() {
+  if (!job_) return;
+  release_tensors();
+  explain_failure([&] {
+    if (job_->committed.valid()) job_->committed.get();
+  });
+  job_.reset();
+}
+
+// Points the tensors at copies, unless those would take more than half of the host's free memory.
+bool CheckpointWriter::copy_to_host(TrainingTensors& tensors) {
+  std::vector<Tensor*> needed;
+  if (writers_.rank == 0) needed.push_back(&tensors.weights);
+  if (writers_.rank == 0 && tensors.average) needed.push_back(&tensors.average);
+  for (StatePiece& piece : tensors.optimizer) needed.push_back(&piece.values);
+  int64_t bytes = 0;
+  for (const Tensor* tensor : needed) bytes += tensor->bytes();
+  if (bytes > std::ssize(host_copy_) && bytes > available_memory() / 2) return false;
+
+  host_copy_.resize(bytes);
+  std::byte* next = host_copy_.data();
+  for (Tensor* tensor : needed) {
+    backend_.download(*tensor, next);
+    tensor->data = std::exchange(next, next + tensor->bytes());
+  }
+  return true;
+}
+
+void CheckpointWriter::start_commit() {
+  job_->is_committing = true;
+  if (writers_.rank != 0) return;
+  job_->committed = std::async(std::launch::async, [this, job = job_.get(), written = job_->written] {
+    if (written.valid()) written.get();
+    seal_checkpoint(folder_.staging(), job->contents, job->checksums);
+    folder_.commit(job->contents.state.step);
+    folder_.tidy(job->retention);
+  });
+}
+
+void CheckpointWriter::explain_failure(const std::function<void()>& work) {
+  try {
+    work();
+  } catch (const std::exception& error) {
+    const int64_t step = job_->contents.state.step;
+    job_.reset();
+    std::error_code ignored;
+    if (writers_.rank == 0) std::filesystem::remove_all(folder_.staging(), ignored);
+    const std::vector<int64_t> steps = checkpoint_steps(folder_.path());
+    const std::string outlook =
+        steps.empty() ? "start again"
+                      : fmt::format("continue from step {}, whose checkpoint is whole", steps.back());
+    throw Error(
+        "while saving step {}: {}.\nWith --resume the run will {}. --keep sets how many checkpoints stay",
+        step, error.what(), outlook);
+  }
+}
+
+}  // namespace gptsmith

@@ -1,0 +1,57 @@
+// Saves checkpoints while training goes on.
+//
+// Weights and optimizer state change only in the update at the end of a step. So in host memory they are
+// written where they lie, during the next forward and backward pass, and saving needs no memory. From a GPU
+// they are first copied to the host if it has room, and otherwise streamed out while training waits.
+#pragma once
+
+#include <functional>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "checkpoint/run_folder.h"
+
+namespace gptsmith {
+
+// The processes that write one checkpoint together.
+struct Writers {
+  int rank = 0;
+  int ranks = 1;
+  // Waits for all ranks, and gives each the texts of all, in rank order. Called only by the caller's thread.
+  std::function<std::vector<std::string>(const std::string&)> exchange = [](const std::string& text) {
+    return std::vector{text};
+  };
+};
+
+// Every rank makes the same calls in the same order. A failure in the background is thrown by a later call,
+// and leaves the earlier checkpoints as they were.
+class CheckpointWriter {
+ public:
+  CheckpointWriter(Backend& backend, RunFolder folder, Writers writers = {});
+  ~CheckpointWriter();
+  CheckpointWriter(const CheckpointWriter&) = delete;
+  CheckpointWriter& operator=(const CheckpointWriter&) = delete;
+
+  // Finishes the previous checkpoint and starts this one.
+  void start(CheckpointContents contents, const Retention& retention);
+  // Call before the tensors change. It waits until they have been read, and not for the disk.
+  void release_tensors();
+  // Waits until the checkpoint is durable and the run's folder is tidy.
+  void finish();
+
+ private:
+  struct Job;
+
+  bool copy_to_host(TrainingTensors& tensors);
+  void start_commit();
+  void explain_failure(const std::function<void()>& work);
+
+  Backend& backend_;
+  RunFolder folder_;
+  Writers writers_;
+  std::vector<std::byte> host_copy_;
+  std::unique_ptr<Job> job_;
+};
+
+}  // namespace gptsmith

@@ -1,0 +1,27 @@
+// Which checkpoints a run keeps.
+#pragma once
+
+#include <optional>
+#include <span>
+#include <vector>
+
+#include "checkpoint/run_state.h"
+
+namespace gptsmith {
+
+struct Retention {
+  int64_t keep = 3;  // The last so many routine checkpoints.
+  bool milestone_weights_only = false;
+  // A rewind may go back as far as this batch, so the newest checkpoint at or before it stays.
+  std::optional<int64_t> rewind_batch;
+};
+
+enum class Fate : uint8_t { remove, keep_weights, keep };
+
+// `states` ascend by step. Besides what `retention` names, the newest, the best and all milestones stay.
+std::vector<Fate> decide_fates(std::span<const RunState> states, const Retention& retention);
+
+// The index of the lowest validation loss, if any has one.
+std::optional<size_t> best_of(std::span<const RunState> states);
+
+}  // namespace gptsmith

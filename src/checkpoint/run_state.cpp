@@ -1,0 +1,95 @@
+#include "checkpoint/run_state.h"
+
+#include <algorithm>
+#include <nlohmann/json.hpp>
+
+#include "io/json.h"
+
+namespace gptsmith {
+namespace {
+
+constexpr int64_t kStateVersion = 1;
+constexpr int64_t kLargestCounter = int64_t{1} << 48;
+
+int64_t read_counter(const JsonValue& value) { return value.integer(0, kLargestCounter); }
+double read_measure(const JsonValue& value) { return value.number(); }
+BatchRange read_range(const JsonValue& value) {
+  const int64_t begin = read_counter(value["begin"]);
+  return {begin, value["end"].integer(begin, kLargestCounter)};
+}
+
+template <typename Element>
+std::vector<Element> read_list(const JsonValue& list, Element (*read)(const JsonValue&)) {
+  std::vector<Element> all;
+  for (const JsonValue& element : list.elements()) all.push_back(read(element));
+  return all;
+}
+
+}  // namespace
+
+std::string state_text(const RunState& state) {
+  const auto or_null = [](std::optional<double> value) { return value ? Json(*value) : Json(); };
+  Json rewinds = Json::array();
+  for (const BatchRange& range : state.guards.rewinds)
+    rewinds.push_back({{"begin", range.begin}, {"end", range.end}});
+  const Json guards = {{"losses", state.guards.losses},
+                       {"gradient_norms", state.guards.gradient_norms},
+                       {"recent_skips", state.guards.recent_skips},
+                       {"skips", state.guards.skips},
+                       {"rewinds", rewinds}};
+  return json_text({{"version", kStateVersion},
+                    {"step", state.step},
+                    {"batch", state.batch},
+                    {"data_identity", state.data_identity},
+                    {"arithmetic", state.arithmetic},
+                    {"loss", or_null(state.loss)},
+                    {"val_loss", or_null(state.val_loss)},
+                    {"best_val_loss", or_null(state.best_val_loss)},
+                    {"best_step", state.best_step},
+                    {"evaluations_since_best", state.evaluations_since_best},
+                    {"guards", guards},
+                    {"routine", state.is_routine},
+                    {"milestone", state.is_milestone}},
+                   true);
+}
+
+RunState parse_state(std::string_view text, const std::string& source) {
+  const JsonValue json = JsonValue::parse(text, source);
+  json.format_version(kStateVersion);
+  const auto if_present = [&](std::string_view key) {
+    return json.has(key) ? std::optional(json[key].number()) : std::nullopt;
+  };
+  const JsonValue guards = json["guards"];
+  return {.step = read_counter(json["step"]),
+          .batch = read_counter(json["batch"]),
+          .data_identity = json["data_identity"].text(),
+          .arithmetic = json["arithmetic"].text(),
+          .loss = if_present("loss"),
+          .val_loss = if_present("val_loss"),
+          .best_val_loss = if_present("best_val_loss"),
+          .best_step = read_counter(json["best_step"]),
+          .evaluations_since_best = read_counter(json["evaluations_since_best"]),
+          .guards = {.losses = read_list(guards["losses"], read_measure),
+                     .gradient_norms = read_list(guards["gradient_norms"], read_measure),
+                     .recent_skips = read_list(guards["recent_skips"], read_counter),
+                     .skips = read_list(guards["skips"], read_counter),
+                     .rewinds = read_list(guards["rewinds"], read_range)},
+          .is_routine = json["routine"].boolean(),
+          .is_milestone = json["milestone"].boolean()};
+}
+
+int64_t batch_of_step(const GuardState& guards, int64_t step) {
+  std::vector<BatchRange> gaps = guards.rewinds;
+  for (const int64_t skip : guards.skips) gaps.push_back({skip, skip + 1});
+  std::ranges::sort(gaps, {}, &BatchRange::begin);
+  int64_t batch = step - 1;
+  int64_t passed = 0;  // Gaps may overlap.
+  for (const BatchRange& gap : gaps) {
+    if (gap.begin > batch) break;
+    batch += std::max<int64_t>(gap.end - std::max(gap.begin, passed), 0);
+    passed = std::max(passed, gap.end);
+  }
+  return batch;
+}
+
+}  // namespace gptsmith

@@ -1,0 +1,59 @@
+// All that a run knows besides its tensors and settings: state.json. Random streams and the schedule are pure
+// functions of the settings and the two counters here, so they have no state of their own.
+#pragma once
+
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "core/integers.h"
+
+namespace gptsmith {
+
+// Batches [begin, end) in the data's order.
+struct BatchRange {
+  int64_t begin = 0;
+  int64_t end = 0;
+
+  bool operator==(const BatchRange&) const = default;
+};
+
+struct GuardState {
+  std::vector<double> losses;  // Of the latest updates, oldest first.
+  std::vector<double> gradient_norms;
+  std::vector<int64_t> recent_skips;  // The batches that count towards the next rewind.
+  std::vector<int64_t> skips;         // Every batch that was computed and not applied, ascending.
+  std::vector<BatchRange> rewinds;    // What each rewind cut out of the data's order.
+
+  bool operator==(const GuardState&) const = default;
+};
+
+struct RunState {
+  int64_t step = 0;   // Updates done.
+  int64_t batch = 0;  // The next in the data's order. It is ahead of `step` once batches have been skipped.
+  std::string data_identity;
+  std::string arithmetic;  // The device, kernels and precision, which decide the last bits.
+
+  std::optional<double> loss;      // Of the latest update.
+  std::optional<double> val_loss;  // If it was measured at this very step.
+  std::optional<double> best_val_loss;
+  int64_t best_step = 0;
+  int64_t evaluations_since_best = 0;
+  GuardState guards;
+
+  // Why the checkpoint was saved. If neither, it was for its validation loss alone.
+  bool is_routine = false;  // One of the last --keep.
+  bool is_milestone = false;
+
+  bool operator==(const RunState&) const = default;
+};
+
+std::string state_text(const RunState& state);
+// Throws InputError. `source` names the text in errors.
+RunState parse_state(std::string_view text, const std::string& source);
+
+// The batch that made update number `step` (from 1), or that will if no guard steps in before then.
+int64_t batch_of_step(const GuardState& guards, int64_t step);
+
+}  // namespace gptsmith
