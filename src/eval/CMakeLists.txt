@@ -1,0 +1,1 @@
+gptsmith_library(eval PUBLIC gptsmith_data gptsmith_model)

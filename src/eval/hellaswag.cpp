@@ -1,0 +1,86 @@
+#include "eval/hellaswag.h"
+
+#include <algorithm>
+
+#include "core/error.h"
+#include "eval/harness_text.h"
+#include "eval/statistics.h"
+
+namespace gptsmith {
+
+void HellaSwagRecord::split_context() {
+  const size_t stop = ctx.find_last_of(".!?");
+  const size_t space = stop == std::string::npos ? stop : ctx.find(' ', stop);
+  ctx_a = ctx.substr(0, space);
+  ctx_b = space == std::string::npos ? "" : ctx.substr(space + 1);
+}
+
+HellaSwag::Item HellaSwag::nanogpt_item(const HellaSwagRecord& record, const Tokenizer& tokenizer) {
+  Item item{.start = tokenizer.encode(record.ctx), .label = record.label};
+  for (const std::string& ending : record.endings) {
+    item.endings.push_back(tokenizer.encode(' ' + ending));
+    item.lengths.push_back(static_cast<double>(item.endings.back().size()));
+  }
+  return item;
+}
+
+HellaSwag::Item HellaSwag::harness_item(const HellaSwagRecord& record, const Tokenizer& tokenizer) {
+  const std::string start =
+      without_markup(record.activity_label + ": " + record.ctx_a + ' ' + capitalized(record.ctx_b));
+  Item item{.label = record.label};
+  for (const std::string& marked : record.endings) {
+    const std::string ending = without_markup(marked);
+    EncodedPair pair = encode_pair(tokenizer, start, ' ' + ending);
+    item.start = std::move(pair.start);
+    item.endings.push_back(std::move(pair.continuation));
+    item.lengths.push_back(static_cast<double>(count_characters(ending)));
+  }
+  return item;
+}
+
+void HellaSwag::add(const HellaSwagRecord& record, const Tokenizer& tokenizer) {
+  if (std::ssize(record.endings) != kEndings) {
+    throw InputError("\"endings\" should hold {} texts, not {}", kEndings, record.endings.size());
+  }
+  if (record.label < 0 || record.label >= kEndings) {
+    throw InputError("\"label\" should be from 0 to {}, not {}", kEndings - 1, record.label);
+  }
+  Item item = variant_ == Variant::nanogpt ? nanogpt_item(record, tokenizer) : harness_item(record, tokenizer);
+  if (item.start.empty()) throw InputError("\"ctx\" is empty");
+  for (int64_t i = 0; i < kEndings; ++i) {
+    if (record.endings[i].empty() || item.endings[i].empty()) throw InputError("ending {} is empty", i);
+  }
+  items_.push_back(std::move(item));
+}
+
+std::string HellaSwag::procedure() const {
+  return variant_ == Variant::nanogpt ? "as build-nanogpt and llm.c score it; acc_norm is per token"
+                                      : "as lm-evaluation-harness scores it; acc_norm is per character";
+}
+
+std::vector<Passage> HellaSwag::passages(int64_t item) const {
+  return choice_passages(items_[item].start, items_[item].endings, context_);
+}
+
+// A tie goes to the earliest ending.
+Report HellaSwag::report(std::span<const Outcome> outcomes) const {
+  int64_t right_by_sum = 0;
+  int64_t right_by_mean = 0;
+  for (int64_t index = 0; index < items(); ++index) {
+    const Item& item = items_[index];
+    const auto loss = [&](int64_t ending) { return outcomes[index * kEndings + ending].loss; };
+    int64_t by_sum = 0;
+    int64_t by_mean = 0;
+    for (int64_t ending = 1; ending < kEndings; ++ending) {
+      if (loss(ending) < loss(by_sum)) by_sum = ending;
+      if (loss(ending) / item.lengths[ending] < loss(by_mean) / item.lengths[by_mean]) by_mean = ending;
+    }
+    right_by_sum += by_sum == item.label ? 1 : 0;
+    right_by_mean += by_mean == item.label ? 1 : 0;
+  }
+  return {.unit = "items",
+          .count = items(),
+          .figures = {proportion("acc", right_by_sum, items()), proportion("acc_norm", right_by_mean, items())}};
+}
+
+}  // namespace gptsmith

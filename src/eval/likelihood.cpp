@@ -1,0 +1,109 @@
+#include "eval/likelihood.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <numbers>
+
+#include "eval/statistics.h"
+
+namespace gptsmith {
+namespace {
+
+Report loss_report(std::span<const Outcome> outcomes) {
+  double tokens = 0;
+  for (const Outcome& outcome : outcomes) tokens += outcome.tokens;
+  const Figure loss = per_token("loss", outcomes, &Outcome::loss);
+  return {.unit = "tokens", .count = static_cast<int64_t>(tokens), .figures = {loss, exponential("perplexity", loss)}};
+}
+
+class LossTask final : public Task {
+ public:
+  LossTask(Windows windows, int64_t context, int64_t count)
+      : windows_(std::move(windows)), context_(context), count_(std::min(count, windows_.per_epoch())) {}
+
+  std::string procedure() const override {
+    return fmt::format("{} of {} windows of {} tokens", count_, windows_.per_epoch(), context_);
+  }
+
+  int64_t items() const override { return count_; }
+
+  std::vector<Passage> passages(int64_t item) const override {
+    Passage passage{.batch = Batch::blank(1, context_)};
+    Batch& batch = passage.batch;
+    windows_.read(item * (windows_.per_epoch() / count_), {batch.tokens, batch.targets, batch.positions});
+    for (int32_t row = 0; row < context_; ++row) {
+      if (batch.targets[row] != kUnscoredTarget) passage.probes.push_back({row, batch.targets[row]});
+    }
+    if (passage.probes.empty()) return {};
+    // Padding follows the last scored token, and need not be computed.
+    batch.tokens.resize(passage.probes.back().row + 1);
+    batch.positions.resize(batch.tokens.size());
+    batch.targets.clear();
+    batch.find_sequences();
+    return {std::move(passage)};
+  }
+
+  Report report(std::span<const Outcome> outcomes) const override { return loss_report(outcomes); }
+
+ private:
+  Windows windows_;
+  int64_t context_;
+  int64_t count_;
+};
+
+class PerplexityTask final : public Task {
+ public:
+  PerplexityTask(std::vector<Token> tokens, const Tokenizer& tokenizer, int64_t context, int64_t stride)
+      : tokens_(std::move(tokens)), context_(context), stride_(stride) {
+    for (int64_t item = 0; first_scored(item) < std::ssize(tokens_); ++item) {
+      double& bytes = bytes_.emplace_back();
+      for (int64_t i = first_scored(item); i < first_scored(item + 1); ++i) {
+        bytes += static_cast<double>(tokenizer.token_bytes(tokens_[i]).size());
+      }
+    }
+  }
+
+  std::string procedure() const override {
+    return fmt::format("every token but the first, in windows of {} with a stride of {}", context_, stride_);
+  }
+
+  int64_t items() const override { return std::ssize(bytes_); }
+
+  std::vector<Passage> passages(int64_t item) const override {
+    const int64_t begin = item * stride_;
+    const auto window = std::span(tokens_).subspan(begin, first_scored(item + 1) - begin);
+    return continuation_passages(window, first_scored(item) - begin, context_);
+  }
+
+  Report report(std::span<const Outcome> outcomes) const override {
+    std::vector<double> bits;
+    for (const Outcome& outcome : outcomes) bits.push_back(outcome.loss / std::numbers::ln2);
+    Report report = loss_report(outcomes);
+    report.figures.push_back(ratio("bits_per_byte", bits, bytes_));
+    return report;
+  }
+
+ private:
+  int64_t first_scored(int64_t item) const {
+    return item == 0 ? 1 : std::min(1 + context_ + (item - 1) * stride_, std::ssize(tokens_));
+  }
+
+  std::vector<Token> tokens_;
+  int64_t context_;
+  int64_t stride_;
+  std::vector<double> bytes_;  // Of each window's scored tokens.
+};
+
+}  // namespace
+
+std::unique_ptr<Task> loss_task(Windows windows, int64_t context, int64_t count) {
+  return std::make_unique<LossTask>(std::move(windows), context, count);
+}
+
+std::unique_ptr<Task> perplexity_task(std::vector<Token> tokens, const Tokenizer& tokenizer, int64_t context,
+                                      int64_t stride) {
+  return std::make_unique<PerplexityTask>(std::move(tokens), tokenizer, context, stride);
+}
+
+}  // namespace gptsmith

@@ -1,0 +1,55 @@
+// What every evaluation is: independent items to score, and a way to sum up their outcomes.
+#pragma once
+
+#include <optional>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "eval/passage.h"
+
+namespace gptsmith {
+
+// Sums over one continuation's tokens. They are all doubles, so that ranks can add theirs as one array.
+struct Outcome {
+  double tokens = 0;
+  double loss = 0;        // In nats.
+  double misses = 0;      // Tokens that were not the model's first choice.
+  double divergence = 0;  // KL(model || reference), where there is a reference.
+};
+
+// A 95% confidence interval.
+struct Interval {
+  double low = 0;
+  double high = 0;
+};
+
+struct Figure {
+  std::string name;  // Its key in JSON.
+  double value = 0;
+  std::optional<Interval> interval;  // One item alone gives none.
+};
+
+struct Report {
+  std::string unit;  // What `count` counts: tokens or items.
+  int64_t count = 0;
+  std::vector<Figure> figures;
+};
+
+class Task {
+ public:
+  virtual ~Task() = default;
+
+  // One sentence for the user, on how the figures are reached.
+  virtual std::string procedure() const = 0;
+
+  virtual int64_t items() const = 0;
+  virtual int64_t outcomes_per_item() const { return 1; }
+  // None is larger than the context that the task was made for. Their outcomes count from 0.
+  virtual std::vector<Passage> passages(int64_t item) const = 0;
+
+  // Takes all the items' outcomes, in order.
+  virtual Report report(std::span<const Outcome> outcomes) const = 0;
+};
+
+}  // namespace gptsmith
