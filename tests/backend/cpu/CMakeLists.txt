@@ -1,0 +1,1 @@
+gptsmith_test(cpu gptsmith_cpu gptsmith_test_support)
