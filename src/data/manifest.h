@@ -15,15 +15,14 @@ constexpr std::string_view kManifestFile = "manifest.json";
 // Where `prepare` works until the manifest is written.
 constexpr std::string_view kUnfinishedFolder = "unfinished";
 
-// Ids are stored as uint16.
-constexpr int64_t kLargestStoredVocabulary = 65536;
+constexpr int64_t kMostShards = 100'000;
 
 enum class Split : uint8_t { train, val };
 
 constexpr std::string_view name_of(Split split) { return split == Split::train ? "train" : "val"; }
 
 // Chat data has one mark for each token, in files that lie beside the shards.
-enum Mark : uint8_t { kUnscored = 0, kScored = 1, kConversationStart = 2 };
+enum Mark : uint8_t { kUnscored = 0, kScored = 1, kConversationStart = 2, kMarkCount = 3 };
 
 struct Shard {
   std::string file;  // A name within the folder.

@@ -18,6 +18,8 @@ class MergeTable {
   // is in the table. Takes O(n log n) time for n bytes.
   void append_tokens(std::string_view piece, std::vector<Token>& tokens) const;
 
+  Token token_of_byte(char byte) const { return byte_tokens_[static_cast<uint8_t>(byte)]; }
+
  private:
   using Rank = int32_t;
   static constexpr Rank kNoMerge = std::numeric_limits<Rank>::max();
@@ -35,6 +37,7 @@ class MergeTable {
   void merge_by_heap(std::string_view piece, std::vector<Token>& tokens) const;
 
   std::array<Token, 256> byte_tokens_{};
+  std::vector<Rank> byte_pair_ranks_ = std::vector<Rank>(1 << 16);  // The first round needs no hashing.
   std::vector<Slot> slots_;     // Open addressing; the size is a power of two.
   std::vector<Token> results_;  // By rank.
 };

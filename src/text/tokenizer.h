@@ -33,6 +33,7 @@ class Tokenizer {
   int64_t vocab_size() const { return std::ssize(vocabulary_.tokens); }
   std::optional<Token> end_of_text() const { return vocabulary_.end_of_text; }
   const Vocabulary& vocabulary() const { return vocabulary_; }
+  const MergeTable& merges() const { return merges_; }
 
   // Equal for two tokenizers that give the same ids: "gpt2", "bytes", "bpe-8192-<hash>", "chars-66-<hash>".
   std::string identity() const;
@@ -41,9 +42,7 @@ class Tokenizer {
   void save(const std::filesystem::path& folder) const;
 
  private:
-  friend class Encoder;
-
-  void append_characters(std::string_view text, std::vector<Token>& tokens) const;
+  std::vector<Token> encode_characters(std::string_view text) const;
 
   Vocabulary vocabulary_;
   MergeTable merges_;

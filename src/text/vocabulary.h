@@ -50,6 +50,9 @@ struct Vocabulary {
 // The 256 bytes in GPT-2's order, and nothing else.
 Vocabulary byte_vocabulary();
 
+// The `bytes` tokenizer: each byte is its own id, and 256 ends a text.
+Vocabulary plain_bytes_vocabulary();
+
 // `characters` in the given order, and nothing else.
 Vocabulary character_vocabulary(std::span<const char32_t> characters);
 

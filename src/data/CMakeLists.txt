@@ -1,0 +1,3 @@
+find_package(simdjson REQUIRED)
+
+gptsmith_library(data PUBLIC gptsmith_text PRIVATE simdjson::simdjson)

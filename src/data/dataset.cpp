@@ -1,0 +1,114 @@
+#include "data/dataset.h"
+
+#include <algorithm>
+
+#include "core/error.h"
+#include "data/foreign_shards.h"
+#include "data/token_stream.h"
+#include "io/checksum.h"
+#include "io/files.h"
+
+namespace gptsmith {
+namespace {
+
+// Opening reads about this many tokens, which takes some tens of milliseconds.
+constexpr int64_t kTokensCheckedOnOpening = 32 * kMiB;
+constexpr int64_t kSampledTokens = 4 * kKiB;
+
+Manifest describe_foreign_folder(const Path& folder, const Tokenizer* tokenizer) {
+  Manifest manifest{.tokenizer = tokenizer != nullptr ? tokenizer->identity() : "gpt2",
+                    .vocab_size = tokenizer != nullptr ? tokenizer->vocab_size() : kGpt2VocabSize,
+                    .end_of_text = tokenizer != nullptr ? tokenizer->end_of_text() : kGpt2EndOfText,
+                    .shards = find_foreign_shards(folder)};
+  if (manifest.shards.empty()) {
+    throw InputError(
+        "{} holds no {} and no shards. Make a data folder with `gptsmith prepare TEXT --out DATA`",
+        folder.string(), kManifestFile);
+  }
+  require_storable_ids(manifest.vocab_size);
+  for (Shard& shard : manifest.shards) shard.tokens = read_shard_layout(File(folder / shard.file)).count;
+  return manifest;
+}
+
+void require_matching_tokenizer(const Path& folder, const Manifest& manifest, const Tokenizer* tokenizer) {
+  if (tokenizer == nullptr)
+    throw InputError("{} is missing. Copy or prepare the data again", (folder / "tokenizer.json").string());
+  const std::string identity = tokenizer->identity();
+  if (identity != manifest.tokenizer || tokenizer->vocab_size() != manifest.vocab_size) {
+    throw InputError(
+        "the shards in {} were made with the tokenizer {} ({} ids), but its tokenizer.json is {} ({} ids). "
+        "Prepare the data again",
+        folder.string(), manifest.tokenizer, manifest.vocab_size, identity, tokenizer->vocab_size());
+  }
+}
+
+// Checks each shard's size and the ids at its two ends, and adds all that tells it from another to
+// `identity`.
+void sample_shards(const Path& folder, const std::vector<Shard>& shards, int64_t bound, Checksum& identity) {
+  std::vector<StoredToken> sample;
+  for (const Shard& shard : shards) {
+    const TokenStream stream(folder, {&shard, 1}, shard.split, bound);
+    stream.check_sizes();
+    identity.add(fmt::format("{} {} {}\n", name_of(shard.split), shard.tokens, shard.checksum));
+    sample.resize(std::min(shard.tokens, kSampledTokens));
+    for (const int64_t first : {int64_t{0}, shard.tokens - std::ssize(sample)}) {
+      stream.read(first, sample);
+      identity.add(sample.data(), std::ssize(sample) * 2);
+    }
+  }
+}
+
+void verify_shards(const Path& folder, const std::vector<Shard>& shards, int64_t bound) {
+  for (const Shard& shard : shards) {
+    TokenStream(folder, {&shard, 1}, shard.split, bound).scan(0, shard.tokens, [](int64_t, auto) {});
+    const Path path = folder / shard.file;
+    if (!shard.checksum.empty() && checksum_of_file(path) != shard.checksum)
+      throw InputError("{} is damaged: its checksum is not the manifest's. Copy or prepare the data again",
+                       path.string());
+  }
+}
+
+}  // namespace
+
+Dataset::Dataset(const std::filesystem::path& folder) : folder_(folder) {
+  if (is_file(folder)) {
+    throw InputError(
+        "{} is a file, not a data folder. Make one with `gptsmith prepare {} --out DATA`, or name the "
+        "folder of a shard",
+        folder.string(), folder.string());
+  }
+  if (!is_folder(folder))
+    throw InputError("the data folder {} does not exist. Make it with `gptsmith prepare`", folder.string());
+
+  if (is_file(folder / kManifestFile)) {
+    manifest_ = read_manifest(folder);
+    tokenizer_ = find_tokenizer(folder.string());
+    require_matching_tokenizer(folder, manifest_, tokenizer_.get());
+  } else if (is_folder(folder / kUnfinishedFolder)) {
+    throw InputError("{} is unfinished. Run the same `gptsmith prepare` again to complete it",
+                     folder.string());
+  } else {
+    tokenizer_ = find_foreign_tokenizer(folder);
+    manifest_ = describe_foreign_folder(folder, tokenizer_.get());
+  }
+
+  Checksum identity;
+  identity.add(manifest_.tokenizer);
+  sample_shards(folder, manifest_.shards, vocab_size(), identity);
+  sample_shards(folder, manifest_.marks, kMarkCount, identity);
+  identity_ = identity.hex();
+  if (tokens(Split::train) + tokens(Split::val) <= kTokensCheckedOnOpening) verify();
+}
+
+void Dataset::verify() const {
+  verify_shards(folder_, manifest_.shards, vocab_size());
+  verify_shards(folder_, manifest_.marks, kMarkCount);
+}
+
+bool is_data_folder(const std::filesystem::path& path) {
+  if (!is_folder(path) || is_file(path / "config.json")) return false;
+  return is_file(path / kManifestFile) || is_folder(path / kUnfinishedFolder) ||
+         !find_foreign_shards(path).empty();
+}
+
+}  // namespace gptsmith

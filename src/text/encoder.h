@@ -1,0 +1,73 @@
+// Encoding in bulk, to the 16-bit ids that shards hold.
+#pragma once
+
+#include <array>
+#include <functional>
+#include <string>
+#include <string_view>
+#include <unordered_map>
+#include <vector>
+
+#include "text/pieces.h"
+#include "text/tokenizer.h"
+
+namespace gptsmith {
+
+using StoredToken = uint16_t;
+constexpr int64_t kLargestStoredVocabulary = 65536;
+
+// Throws InputError for a larger vocabulary.
+void require_storable_ids(int64_t vocab_size);
+
+// Lets a map with string keys be searched with a view.
+struct StringViewHash : std::hash<std::string_view> {
+  using is_transparent = void;
+};
+template <typename Value>
+using StringMap = std::unordered_map<std::string, Value, StringViewHash, std::equal_to<>>;
+
+// Gives the ids of Tokenizer::encode. Text repeats its pieces, so this remembers the tokens of recent ones,
+// in at most about 12 MiB. Each thread needs its own.
+class Encoder {
+ public:
+  // Throws InputError if the ids do not fit in 16 bits. The tokenizer must outlive this.
+  explicit Encoder(const Tokenizer& tokenizer);
+
+  void append(std::string_view text, std::vector<StoredToken>& tokens);
+
+ private:
+  static constexpr size_t kKeyBytes = 15;
+  static constexpr size_t kEntryTokens = 7;
+
+  // A short piece padded with zeros, and its length in the last byte.
+  struct Key {
+    uint64_t low = 0;
+    uint64_t high = 0;
+
+    bool operator==(const Key& other) const { return ((low ^ other.low) | (high ^ other.high)) == 0; }
+  };
+
+  struct Entry {
+    Key key;
+    std::array<StoredToken, kEntryTokens> tokens{};
+    uint16_t count = 0;
+  };
+
+  // One cache line. A newcomer takes the second place, and the first only when it is met again.
+  struct alignas(64) Bucket {
+    Entry first;
+    Entry second;
+  };
+
+  static Key key_of(std::string_view text, size_t start, size_t length);
+  Bucket& bucket_of(Key key);
+  void append_batch(std::string_view text, const PieceBatch& batch, std::vector<StoredToken>& tokens);
+  void append_unusual(std::string_view piece, Key key, Bucket& bucket, std::vector<StoredToken>& tokens);
+
+  const Tokenizer* tokenizer_;
+  std::vector<Bucket> buckets_;
+  StringMap<std::vector<StoredToken>> long_pieces_;  // Those that no entry can hold.
+  std::vector<Token> merged_;
+};
+
+}  // namespace gptsmith

@@ -1,0 +1,41 @@
+// GPT-2 splits text into pieces before it merges bytes. Each piece is the first of these that matches:
+//
+//     's|'t|'re|'ve|'m|'ll|'d| ?\p{L}+| ?\p{N}+| ?[^\s\p{L}\p{N}]+|\s+(?!\S)|\s+
+//
+// A byte that is not valid UTF-8 counts as punctuation.
+#pragma once
+
+#include <array>
+#include <string_view>
+
+namespace gptsmith {
+
+// The length of the first piece of `text`, which must not be empty. This is the rule as it reads.
+size_t first_piece_length(std::string_view text);
+
+// The same rule, many pieces at a time and several times as fast.
+struct PieceBatch {
+  static constexpr size_t kCapacity = 256;
+
+  // Finds some of the first pieces of `text`: at least one, unless it is empty.
+  explicit PieceBatch(std::string_view text);
+
+  size_t count = 0;
+  std::array<size_t, kCapacity + 1> bounds;  // Piece i is [bounds[i], bounds[i + 1]).
+};
+
+template <typename Visit>
+void for_each_piece(std::string_view text, const Visit& visit) {
+  while (!text.empty()) {
+    const PieceBatch batch(text);
+    for (size_t i = 0; i < batch.count; ++i)
+      visit(text.substr(batch.bounds[i], batch.bounds[i + 1] - batch.bounds[i]));
+    text.remove_prefix(batch.bounds[batch.count]);
+  }
+}
+
+// The last place inside `text`, which is valid UTF-8, where a cut changes no piece, whatever may follow the
+// text. 0 if there is none.
+size_t last_safe_cut(std::string_view text);
+
+}  // namespace gptsmith

@@ -1,0 +1,24 @@
+// Vocabularies in the files of Hugging Face and OpenAI. The readers throw InputError for a damaged file, and
+// for a tokenizer of another kind, whose ids we would not reproduce.
+#pragma once
+
+#include <optional>
+
+#include "io/file.h"
+#include "text/vocabulary.h"
+
+namespace gptsmith {
+
+Vocabulary read_tokenizer_json(const Path& path);
+
+// `merges` is merges.txt or vocab.bpe, and `ids` vocab.json or encoder.json. Without `ids`, tokens are
+// numbered as in GPT-2: the bytes, one for each merge, and the end of text.
+Vocabulary read_merges_file(const Path& merges, const std::optional<Path>& ids);
+
+// Takes the end-of-text token and the chat template from tokenizer_config.json.
+void read_tokenizer_config(const Path& path, Vocabulary& vocabulary);
+
+// Writes tokenizer.json and tokenizer_config.json.
+void write_vocabulary(const Path& folder, const Vocabulary& vocabulary);
+
+}  // namespace gptsmith
