@@ -20,11 +20,11 @@ bool has_ended(const std::future<void>& work) {
   return work.valid() && work.wait_for(std::chrono::seconds(0)) == std::future_status::ready;
 }
 
-KnownChecksums of_all_ranks(const KnownChecksums& own, const Writers& writers) {
+KnownChecksums of_all_ranks(const KnownChecksums& own, Communicator& communicator) {
   std::string lines;
   for (const auto& [name, hash] : own) lines += fmt::format("{} {}\n", name, hash);
   KnownChecksums all;
-  for (const std::string& text : writers.exchange(lines)) {
+  for (const std::string& text : communicator.gather(lines)) {
     std::istringstream words(text);
     for (std::string name, hash; words >> name >> hash;) all[name] = hash;
   }
@@ -44,8 +44,8 @@ struct CheckpointWriter::Job {
   std::future<void> committed;
 };
 
-CheckpointWriter::CheckpointWriter(Backend& backend, RunFolder folder, Writers writers)
-    : backend_(backend), folder_(std::move(folder)), writers_(std::move(writers)) {}
+CheckpointWriter::CheckpointWriter(Backend& backend, Communicator& communicator, RunFolder folder)
+    : backend_(backend), communicator_(communicator), folder_(std::move(folder)) {}
 
 CheckpointWriter::~CheckpointWriter() = default;
 
@@ -53,11 +53,12 @@ void CheckpointWriter::start(CheckpointContents contents, const Retention& reten
   finish();
   job_ = std::make_unique<Job>(Job{.contents = std::move(contents), .retention = retention});
   explain_failure([&] {
-    if (writers_.rank == 0) folder_.clear_staging();
-    writers_.exchange("");
+    if (communicator_.rank() == 0) folder_.clear_staging();
+    communicator_.gather("");  // No rank writes before the folder is ready.
     backend_.finish();
-    const auto write = [this, job = job_.get()](const Fetch& fetch) {
-      job->checksums = write_tensors(folder_.staging(), job->contents, writers_.rank, writers_.ranks, fetch);
+    const auto write = [this, job = job_.get(), rank = communicator_.rank(),
+                        ranks = communicator_.ranks()](const Fetch& fetch) {
+      job->checksums = write_tensors(folder_.staging(), job->contents, rank, ranks, fetch);
     };
     job_->reads_live_tensors = backend_.traits().host_memory;
     if (job_->reads_live_tensors || copy_to_host(job_->contents.tensors)) {
@@ -65,7 +66,7 @@ void CheckpointWriter::start(CheckpointContents contents, const Retention& reten
     } else {
       write([&](const Tensor& source, void* target) { backend_.download(source, target); });
     }
-    if (writers_.ranks == 1) start_commit();
+    if (communicator_.ranks() == 1) start_commit();
   });
 }
 
@@ -75,7 +76,7 @@ void CheckpointWriter::release_tensors() {
     const bool must_agree = !job_->is_committing;
     if (job_->written.valid() && (job_->reads_live_tensors || must_agree)) job_->written.get();
     if (must_agree) {
-      job_->checksums = of_all_ranks(job_->checksums, writers_);
+      job_->checksums = of_all_ranks(job_->checksums, communicator_);
       start_commit();
     }
     if (has_ended(job_->committed)) job_->committed.get();
@@ -94,8 +95,8 @@ void CheckpointWriter::finish() {
 // Points the tensors at copies, unless those would take more than half of the host's free memory.
 bool CheckpointWriter::copy_to_host(TrainingTensors& tensors) {
   std::vector<Tensor*> needed;
-  if (writers_.rank == 0) needed.push_back(&tensors.weights);
-  if (writers_.rank == 0 && tensors.average) needed.push_back(&tensors.average);
+  if (communicator_.rank() == 0) needed.push_back(&tensors.weights);
+  if (communicator_.rank() == 0 && tensors.average) needed.push_back(&tensors.average);
   for (StatePiece& piece : tensors.optimizer) needed.push_back(&piece.values);
   int64_t bytes = 0;
   for (const Tensor* tensor : needed) bytes += tensor->bytes();
@@ -112,7 +113,7 @@ bool CheckpointWriter::copy_to_host(TrainingTensors& tensors) {
 
 void CheckpointWriter::start_commit() {
   job_->is_committing = true;
-  if (writers_.rank != 0) return;
+  if (communicator_.rank() != 0) return;
   job_->committed = std::async(std::launch::async, [this, job = job_.get(), written = job_->written] {
     if (written.valid()) written.get();
     seal_checkpoint(folder_.staging(), job->contents, job->checksums);
@@ -128,7 +129,7 @@ void CheckpointWriter::explain_failure(const std::function<void()>& work) {
     const int64_t step = job_->contents.state.step;
     job_.reset();
     std::error_code ignored;
-    if (writers_.rank == 0) std::filesystem::remove_all(folder_.staging(), ignored);
+    if (communicator_.rank() == 0) std::filesystem::remove_all(folder_.staging(), ignored);
     const std::vector<int64_t> steps = checkpoint_steps(folder_.path());
     const std::string outlook =
         steps.empty() ? "start again"

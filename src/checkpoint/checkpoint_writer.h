@@ -7,28 +7,18 @@
 
 #include <functional>
 #include <memory>
-#include <string>
 #include <vector>
 
 #include "checkpoint/run_folder.h"
+#include "ops/collectives.h"
 
 namespace gptsmith {
-
-// The processes that write one checkpoint together.
-struct Writers {
-  int rank = 0;
-  int ranks = 1;
-  // Waits for all ranks, and gives each the texts of all, in rank order. Called only by the caller's thread.
-  std::function<std::vector<std::string>(const std::string&)> exchange = [](const std::string& text) {
-    return std::vector{text};
-  };
-};
 
 // Every rank makes the same calls in the same order. A failure in the background is thrown by a later call,
 // and leaves the earlier checkpoints as they were.
 class CheckpointWriter {
  public:
-  CheckpointWriter(Backend& backend, RunFolder folder, Writers writers = {});
+  CheckpointWriter(Backend& backend, Communicator& communicator, RunFolder folder);
   ~CheckpointWriter();
   CheckpointWriter(const CheckpointWriter&) = delete;
   CheckpointWriter& operator=(const CheckpointWriter&) = delete;
@@ -48,8 +38,8 @@ class CheckpointWriter {
   void explain_failure(const std::function<void()>& work);
 
   Backend& backend_;
+  Communicator& communicator_;
   RunFolder folder_;
-  Writers writers_;
   std::vector<std::byte> host_copy_;
   std::unique_ptr<Job> job_;
 };

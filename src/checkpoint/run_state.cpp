@@ -40,6 +40,7 @@ std::string state_text(const RunState& state) {
   return json_text({{"version", kStateVersion},
                     {"step", state.step},
                     {"batch", state.batch},
+                    {"optimizer_updates", state.optimizer_updates},
                     {"data_identity", state.data_identity},
                     {"arithmetic", state.arithmetic},
                     {"loss", or_null(state.loss)},
@@ -62,6 +63,7 @@ RunState parse_state(std::string_view text, const std::string& source) {
   const JsonValue guards = json["guards"];
   return {.step = read_counter(json["step"]),
           .batch = read_counter(json["batch"]),
+          .optimizer_updates = read_counter(json["optimizer_updates"]),
           .data_identity = json["data_identity"].text(),
           .arithmetic = json["arithmetic"].text(),
           .loss = if_present("loss"),

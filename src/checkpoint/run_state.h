@@ -32,6 +32,7 @@ struct GuardState {
 struct RunState {
   int64_t step = 0;   // Updates done.
   int64_t batch = 0;  // The next in the data's order. It is ahead of `step` once batches have been skipped.
+  int64_t optimizer_updates = 0;  // Behind `step` if some batches had no scored token.
   std::string data_identity;
   std::string arithmetic;  // The device, kernels and precision, which decide the last bits.
 

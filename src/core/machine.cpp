@@ -105,7 +105,7 @@ int64_t peak_resident_memory() {
 }
 
 std::string environment(const char* name) {
-  const char* value = std::getenv(name);  // NOLINT(concurrency-mt-unsafe): nothing here sets variables.
+  const char* value = std::getenv(name);
   return value == nullptr ? "" : value;
 }
 

@@ -82,8 +82,6 @@ int64_t File::size() const {
   return status.st_size;
 }
 
-// NOLINTBEGIN(readability-make-member-function-const): these change the file, though no member.
-
 size_t File::read_some(std::span<char> out) {
   const ssize_t count = uninterrupted([&] { return ::read(descriptor_, out.data(), out.size()); });
   if (count < 0) throw_file_error("read", path_, errno);
@@ -135,7 +133,5 @@ bool File::try_lock() {
   warn("cannot lock {} on this file system, so make sure that no other process uses it", path_.string());
   return true;
 }
-
-// NOLINTEND(readability-make-member-function-const)
 
 }  // namespace gptsmith

@@ -8,6 +8,7 @@
 #include <nlohmann/json.hpp>
 #include <numeric>
 #include <tuple>
+#include <utility>
 
 #include "core/error.h"
 #include "core/units.h"
@@ -29,10 +30,26 @@ struct StoredType {
 };
 
 constexpr auto kStoredTypes = std::to_array<StoredType>({
-    {"F32", 32, DType::f32}, {"BF16", 16, DType::bf16}, {"F16", 16, DType::f16}, {"F64", 64, DType::f64},
-    {"I32", 32, DType::i32}, {"BOOL", 8}, {"U8", 8}, {"I8", 8}, {"U16", 16}, {"I16", 16}, {"U32", 32},
-    {"U64", 64}, {"I64", 64}, {"C64", 64}, {"F8_E4M3", 8}, {"F8_E5M2", 8}, {"F8_E8M0", 8},
-    {"F6_E2M3", 6}, {"F6_E3M2", 6}, {"F4", 4},
+    {"F32", 32, DType::f32},
+    {"BF16", 16, DType::bf16},
+    {"F16", 16, DType::f16},
+    {"F64", 64, DType::f64},
+    {"I32", 32, DType::i32},
+    {"BOOL", 8},
+    {"U8", 8},
+    {"I8", 8},
+    {"U16", 16},
+    {"I16", 16},
+    {"U32", 32},
+    {"U64", 64},
+    {"I64", 64},
+    {"C64", 64},
+    {"F8_E4M3", 8},
+    {"F8_E5M2", 8},
+    {"F8_E8M0", 8},
+    {"F6_E2M3", 6},
+    {"F6_E3M2", 6},
+    {"F4", 4},
 });
 
 const StoredType* find_stored_type(std::string_view name) {
@@ -58,7 +75,8 @@ StoredTensor parse_stored_tensor(const std::string& name, const JsonValue& entry
   const std::vector<JsonValue> ends = offsets.elements();
   tensor.offset = ends[0].integer(0, kLargestTensor);
   tensor.bytes = ends[1].integer(0, kLargestTensor) - tensor.offset;
-  if (tensor.bytes * 8 != tensor.count() * type->bits) offsets.refuse("as far apart as the shape and type need");
+  if (tensor.bytes * 8 != tensor.count() * type->bits)
+    offsets.refuse("as far apart as the shape and type need");
   return tensor;
 }
 
@@ -80,7 +98,8 @@ StoredTensor stored_tensor(std::string name, DType dtype, std::vector<int64_t> s
   return tensor;
 }
 
-SafetensorsHeader parse_safetensors_header(std::string_view json, int64_t data_bytes, const std::string& source) {
+SafetensorsHeader parse_safetensors_header(std::string_view json, int64_t data_bytes,
+                                           const std::string& source) {
   SafetensorsHeader header;
   const JsonLimits limits = {.bytes = kSafetensorsHeaderLimit, .values = 200'000, .depth = 3};
   for (const auto& [name, entry] : JsonValue::parse(json, "the header of " + source, limits).members()) {
@@ -91,13 +110,14 @@ SafetensorsHeader parse_safetensors_header(std::string_view json, int64_t data_b
     }
   }
 
-  std::ranges::sort(header.tensors, {},
-                    [](const StoredTensor& tensor) { return std::tie(tensor.offset, tensor.bytes, tensor.name); });
+  std::ranges::sort(header.tensors, {}, [](const StoredTensor& tensor) {
+    return std::tie(tensor.offset, tensor.bytes, tensor.name);
+  });
   int64_t end = 0;
   for (StoredTensor& tensor : header.tensors) {
     if (tensor.offset != end) {
-      throw InputError("{} is damaged: tensor {} starts at {}, not at {} where the one before it ends", source,
-                       tensor.name, tensor.offset, end);
+      throw InputError("{} is damaged: tensor {} starts at {}, not at {} where the one before it ends",
+                       source, tensor.name, tensor.offset, end);
     }
     end += tensor.bytes;
     tensor.offset += kLengthBytes + std::ssize(json);
@@ -132,8 +152,9 @@ SafetensorsWriter::SafetensorsWriter(const Path& path, const SafetensorsHeader& 
   if (!header.metadata.empty()) entries["__metadata__"] = header.metadata;
   int64_t data_bytes = 0;
   for (const StoredTensor& tensor : header.tensors) {
-    entries[tensor.name] = {
-        {"dtype", tensor.type}, {"shape", tensor.shape}, {"data_offsets", {data_bytes, data_bytes + tensor.bytes}}};
+    entries[tensor.name] = {{"dtype", tensor.type},
+                            {"shape", tensor.shape},
+                            {"data_offsets", {data_bytes, data_bytes + tensor.bytes}}};
     data_bytes += tensor.bytes;
   }
   std::string json = json_text(entries);
@@ -145,18 +166,29 @@ SafetensorsWriter::SafetensorsWriter(const Path& path, const SafetensorsHeader& 
 }
 
 void SafetensorsWriter::write(const void* data, int64_t bytes) {
-  // In pieces that stay in the cache between being hashed and being copied to the kernel.
-  constexpr int64_t kPiece = 512 * kKiB;
-  for (int64_t done = 0; done < bytes; done += kPiece) {
-    const char* const piece = static_cast<const char*>(data) + done;
-    checksum_.add(piece, std::min(kPiece, bytes - done));
-    file_.write(piece, std::min(kPiece, bytes - done));
-  }
+  // A piece stays in the cache between being hashed and being copied to the kernel.
+  constexpr size_t kPiece = 512 * kKiB;
   bytes_left_ -= bytes;
+  for (std::string_view rest(static_cast<const char*>(data), static_cast<size_t>(bytes)); !rest.empty();) {
+    const std::string_view piece = rest.substr(0, kPiece);
+    rest.remove_prefix(piece.size());
+    if (pending_.size() + piece.size() >= kPiece) {
+      write_piece(std::exchange(pending_, {}));
+      write_piece(piece);
+    } else {
+      pending_ += piece;
+    }
+  }
+}
+
+void SafetensorsWriter::write_piece(std::string_view piece) {
+  checksum_.add(piece);
+  file_.write(piece);
 }
 
 std::string SafetensorsWriter::finish() {
   if (bytes_left_ != 0) throw Error("{} was given {} bytes too few", file_.path().string(), bytes_left_);
+  write_piece(std::exchange(pending_, {}));
   return checksum_.hex();
 }
 

@@ -37,7 +37,8 @@ constexpr int64_t kSafetensorsHeaderLimit = 8 * kMiB;
 // Throws InputError unless the header is sound and its tensors cover the rest of the file exactly.
 SafetensorsHeader read_safetensors_header(const File& file);
 // The same, given the header's JSON and the count of bytes after it. `source` names it in errors.
-SafetensorsHeader parse_safetensors_header(std::string_view json, int64_t data_bytes, const std::string& source);
+SafetensorsHeader parse_safetensors_header(std::string_view json, int64_t data_bytes,
+                                           const std::string& source);
 
 // Streams a file out. The data start at a multiple of 256 bytes, so that they can be used in place.
 class SafetensorsWriter {
@@ -50,7 +51,10 @@ class SafetensorsWriter {
   std::string finish();
 
  private:
+  void write_piece(std::string_view piece);
+
   File file_;
+  std::string pending_;  // Small tensors, gathered into one write.
   Checksum checksum_;
   int64_t bytes_left_ = 0;
 };

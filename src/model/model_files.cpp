@@ -194,7 +194,7 @@ ReadOnlyWeights::ReadOnlyWeights(Backend& backend, const ModelFiles& files) {
   views_ = table.bind([&](const ParameterInfo& parameter) {
     const FileTensor& tensor = files.tensor(parameter);
     const MappedFile& mapping = mappings_.try_emplace(tensor.file.get(), *tensor.file).first->second;
-    // NOLINTNEXTLINE(cppcoreguidelines-pro-type-const-cast): Tensor has no const form; these are only read.
+    // Tensor has no const form; these are only read.
     auto* const data = const_cast<std::byte*>(mapping.bytes().data()) + tensor.stored.offset;
     return Tensor{data, tensor.dtype(), parameter.rows, parameter.columns};
   });

@@ -1,0 +1,1 @@
+gptsmith_test(io gptsmith_io gptsmith_test_support)
