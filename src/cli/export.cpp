@@ -23,7 +23,9 @@ struct ExportSettings {
   Format format = Format::automatic;
   Type type = Type::f32;
 
-  bool is_gguf() const { return format == Format::automatic ? out.ends_with(".gguf") : format == Format::gguf; }
+  bool is_gguf() const {
+    return format == Format::automatic ? out.ends_with(".gguf") : format == Format::gguf;
+  }
 };
 
 // Other tools would load such weights without a word, and then write nonsense.
@@ -34,11 +36,12 @@ ValueSource finite_values(const ModelFiles& files, const ExportSettings& setting
     values(parameter, first, out);
     for (const float value : out) {
       if (!std::isfinite(value)) {
-        throw InputError("{}: {} holds {}; export an earlier checkpoint", settings.model, parameter.name, value);
+        throw InputError("{}: {} holds {}; export an earlier checkpoint", settings.model, parameter.name,
+                         value);
       }
       if (has_f16_range && std::abs(value) > 65504) {
-        throw InputError("{}: {} holds {}, which f16 cannot; use --dtype bf16", settings.model, parameter.name,
-                         value);
+        throw InputError("{}: {} holds {}, which f16 cannot; use --dtype bf16", settings.model,
+                         parameter.name, value);
       }
     }
   };
@@ -63,12 +66,14 @@ int64_t export_folder(const ExportSettings& settings) {
 int64_t export_gguf(const ExportSettings& settings) {
   const Path target = std::filesystem::absolute(settings.out);
   if (is_file(target) || is_folder(target)) {
-    throw InputError("{} already exists; give --out the name of a new file, such as model.gguf", settings.out);
+    throw InputError("{} already exists; give --out the name of a new file, such as model.gguf",
+                     settings.out);
   }
   const ModelFiles files(settings.model);
   const auto tokenizer = files.tokenizer();
   if (!tokenizer) {
-    throw InputError("{} has no tokenizer, which GGUF needs; copy the tokenizer's files there", settings.model);
+    throw InputError("{} has no tokenizer, which GGUF needs; copy the tokenizer's files there",
+                     settings.model);
   }
   constexpr std::array kTypes = {GgufType::f32, GgufType::bf16, GgufType::f16, GgufType::q8_0};
 
@@ -96,8 +101,10 @@ int run_export(Call& call) {
   const int64_t bytes = settings.is_gguf() ? export_gguf(settings) : export_folder(settings);
   const std::string dtype = flags.at("dtype").values().front();
   if (call.wants_json()) {
-    print_json(
-        {{"path", settings.out}, {"format", settings.is_gguf() ? "gguf" : "hf"}, {"dtype", dtype}, {"bytes", bytes}});
+    print_json({{"path", settings.out},
+                {"format", settings.is_gguf() ? "gguf" : "hf"},
+                {"dtype", dtype},
+                {"bytes", bytes}});
   } else {
     print_result(fmt::format("Wrote {} ({}, {})\n", settings.out, dtype, format_bytes(bytes)));
   }

@@ -26,7 +26,8 @@ volatile std::sig_atomic_t& ctrl_c_pressed() {
 std::optional<std::string> read_plain_line(std::istream& input) {
   std::string line;
   for (char c = 0; input.get(c) && c != '\n';) {
-    if (std::ssize(line) == kLongestChatLine) throw InputError("a line of standard input is longer than 1 MiB");
+    if (std::ssize(line) == kLongestChatLine)
+      throw InputError("a line of standard input is longer than 1 MiB");
     line += c;
   }
   if (line.empty() && !input) return std::nullopt;

@@ -1,1 +1,3 @@
-gptsmith_library(eval PUBLIC gptsmith_data gptsmith_model)
+pkg_check_modules(utf8proc REQUIRED IMPORTED_TARGET GLOBAL libutf8proc)
+
+gptsmith_library(eval PUBLIC gptsmith_data gptsmith_model PRIVATE PkgConfig::utf8proc)

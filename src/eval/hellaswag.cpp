@@ -45,7 +45,8 @@ void HellaSwag::add(const HellaSwagRecord& record, const Tokenizer& tokenizer) {
   if (record.label < 0 || record.label >= kEndings) {
     throw InputError("\"label\" should be from 0 to {}, not {}", kEndings - 1, record.label);
   }
-  Item item = variant_ == Variant::nanogpt ? nanogpt_item(record, tokenizer) : harness_item(record, tokenizer);
+  Item item =
+      variant_ == Variant::nanogpt ? nanogpt_item(record, tokenizer) : harness_item(record, tokenizer);
   if (item.start.empty()) throw InputError("\"ctx\" is empty");
   for (int64_t i = 0; i < kEndings; ++i) {
     if (record.endings[i].empty() || item.endings[i].empty()) throw InputError("ending {} is empty", i);
@@ -78,9 +79,10 @@ Report HellaSwag::report(std::span<const Outcome> outcomes) const {
     right_by_sum += by_sum == item.label ? 1 : 0;
     right_by_mean += by_mean == item.label ? 1 : 0;
   }
-  return {.unit = "items",
-          .count = items(),
-          .figures = {proportion("acc", right_by_sum, items()), proportion("acc_norm", right_by_mean, items())}};
+  return {
+      .unit = "items",
+      .count = items(),
+      .figures = {proportion("acc", right_by_sum, items()), proportion("acc_norm", right_by_mean, items())}};
 }
 
 }  // namespace gptsmith

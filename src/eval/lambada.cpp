@@ -10,7 +10,8 @@ void Lambada::add(std::string_view text, const Tokenizer& tokenizer) {
   text = without_trailing_space(text);
   const size_t space = text.rfind(' ');
   EncodedPair pair;
-  if (space != std::string_view::npos) pair = encode_pair(tokenizer, text.substr(0, space), text.substr(space));
+  if (space != std::string_view::npos)
+    pair = encode_pair(tokenizer, text.substr(0, space), text.substr(space));
   if (pair.start.empty() || pair.continuation.empty()) throw InputError("the text has fewer than two words");
 
   Item item{.tokens = pair.start, .first_scored = std::ssize(pair.start)};

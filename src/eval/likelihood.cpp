@@ -14,7 +14,9 @@ Report loss_report(std::span<const Outcome> outcomes) {
   double tokens = 0;
   for (const Outcome& outcome : outcomes) tokens += outcome.tokens;
   const Figure loss = per_token("loss", outcomes, &Outcome::loss);
-  return {.unit = "tokens", .count = static_cast<int64_t>(tokens), .figures = {loss, exponential("perplexity", loss)}};
+  return {.unit = "tokens",
+          .count = static_cast<int64_t>(tokens),
+          .figures = {loss, exponential("perplexity", loss)}};
 }
 
 class LossTask final : public Task {

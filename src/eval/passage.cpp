@@ -25,7 +25,8 @@ Passage shared_start_passage(std::span<const Token> start, std::span<const std::
 void Passage::add_sequence(std::span<const Token> tokens, int32_t prefix) {
   if (tokens.empty()) return;
   const auto length = static_cast<int32_t>(tokens.size());
-  batch.sequences.push_back({.begin = static_cast<int32_t>(batch.size()), .length = length, .prefix_length = prefix});
+  batch.sequences.push_back(
+      {.begin = static_cast<int32_t>(batch.size()), .length = length, .prefix_length = prefix});
   batch.tokens.insert(batch.tokens.end(), tokens.begin(), tokens.end());
   for (int32_t i = 0; i < length; ++i) batch.positions.push_back(prefix + i);
 }
@@ -44,21 +45,24 @@ void Passage::append(const Passage& other, int64_t first_outcome) {
   }
 }
 
-std::vector<Passage> continuation_passages(std::span<const Token> text, int64_t first_scored, int64_t context) {
+std::vector<Passage> continuation_passages(std::span<const Token> text, int64_t first_scored,
+                                           int64_t context) {
   std::vector<Passage> passages;
   for (int64_t first = first_scored; first < std::ssize(text); first += context) {
     const int64_t end = std::min(first + context, std::ssize(text));
     const int64_t begin = std::max<int64_t>(0, end - 1 - context);
     Passage& passage = passages.emplace_back();
     passage.add_sequence(text.subspan(begin, end - 1 - begin));
-    for (int64_t i = first; i < end; ++i) passage.probes.push_back({static_cast<int32_t>(i - 1 - begin), text[i]});
+    for (int64_t i = first; i < end; ++i)
+      passage.probes.push_back({static_cast<int32_t>(i - 1 - begin), text[i]});
   }
   return passages;
 }
 
-std::vector<Passage> choice_passages(std::span<const Token> start, std::span<const std::vector<Token>> endings,
-                                     int64_t context) {
-  if (Passage shared = shared_start_passage(start, endings); shared.size() <= context) return {std::move(shared)};
+std::vector<Passage> choice_passages(std::span<const Token> start,
+                                     std::span<const std::vector<Token>> endings, int64_t context) {
+  if (Passage shared = shared_start_passage(start, endings); shared.size() <= context)
+    return {std::move(shared)};
   std::vector<Passage> passages;
   for (int64_t outcome = 0; outcome < std::ssize(endings); ++outcome) {
     std::vector<Token> text(start.begin(), start.end());

@@ -31,11 +31,12 @@ struct Passage {
 
 // Scores text[first_scored] onward, with first_scored at least 1. A passage holds at most `context` tokens,
 // so the start of a longer text is left out, and more than `context` scored tokens take several passages.
-std::vector<Passage> continuation_passages(std::span<const Token> text, int64_t first_scored, int64_t context);
+std::vector<Passage> continuation_passages(std::span<const Token> text, int64_t first_scored,
+                                           int64_t context);
 
 // Scores ending i, after `start`, as outcome i. Where all fit the context, `start` is computed only once.
 // Neither `start` nor an ending is empty.
-std::vector<Passage> choice_passages(std::span<const Token> start, std::span<const std::vector<Token>> endings,
-                                     int64_t context);
+std::vector<Passage> choice_passages(std::span<const Token> start,
+                                     std::span<const std::vector<Token>> endings, int64_t context);
 
 }  // namespace gptsmith

@@ -40,7 +40,7 @@ double divergence_of(std::span<const float> p, std::span<const float> q) {
 
 }  // namespace
 
-std::vector<Outcome> Scorer::score(const Task& task, Share share,
+std::vector<Outcome> Scorer::score(const Task& task, ItemShare share,
                                    const std::function<void(int64_t)>& on_progress) const {
   std::vector<Outcome> outcomes(task.items() * task.outcomes_per_item());
   Passage batch;
@@ -63,7 +63,8 @@ std::vector<Outcome> Scorer::score(const Task& task, Share share,
 // The arena rounds sizes up, so a batch a little short of the largest may lie differently in it and reach
 // further. The pattern repeats every 64 rows.
 void Scorer::rehearse() const {
-  for (int64_t rows = options_.batch_tokens; rows > std::max<int64_t>(0, options_.batch_tokens - 64); --rows) {
+  for (int64_t rows = options_.batch_tokens; rows > std::max<int64_t>(0, options_.batch_tokens - 64);
+       --rows) {
     Passage passage{.probes = std::vector<Probe>(rows)};
     for (int64_t left = rows; left > 0; left -= model_.config().context) {
       passage.add_sequence(std::vector<Token>(std::min(left, model_.config().context)));
@@ -107,7 +108,8 @@ void Scorer::score_batch(const Passage& passage, std::span<Outcome> outcomes) co
 // that the number of probes does not change where the model's activations lie.
 Buffer Scorer::probed_states(const Gpt2& model, const Passage& passage) const {
   Backend& backend = model.backend();
-  Buffer probed = model.arena().take(backend.traits().activations, options_.batch_tokens, model.config().width);
+  Buffer probed =
+      model.arena().take(backend.traits().activations, options_.batch_tokens, model.config().width);
   const Buffer all = model.hidden_states(DeviceBatch(backend, model.arena(), passage.batch));
   const Buffer rows = upload_indices(backend, model.arena(), field_of(passage.probes, &Probe::row));
   backend.run(GatherRows{.input = all, .indices = rows, .out = probed.slice_rows(0, rows.rows)});

@@ -9,7 +9,7 @@
 namespace gptsmith {
 
 // Of every `ranks` items, this process scores number `rank`.
-struct Share {
+struct ItemShare {
   int64_t rank = 0;
   int64_t ranks = 1;
 };
@@ -27,7 +27,7 @@ class Scorer {
 
   // Other ranks' outcomes are zero, so adding up all ranks' results gives the whole task's, with no rounding.
   // `on_progress` is told how many more items are done.
-  std::vector<Outcome> score(const Task& task, Share share = {},
+  std::vector<Outcome> score(const Task& task, ItemShare share = {},
                              const std::function<void(int64_t)>& on_progress = {}) const;
 
   // The most that score() ever asks of the arena and the workspace. For a rehearsal.

@@ -37,7 +37,8 @@ Figure ratio(std::string name, std::span<const double> amounts, std::span<const 
 
   double squares = 0;
   for (int64_t i = 0; i < count; ++i) squares += std::pow(amounts[i] - value * sizes[i], 2);
-  const double error = std::sqrt(squares * static_cast<double>(count) / static_cast<double>(count - 1)) / total_size;
+  const double error =
+      std::sqrt(squares * static_cast<double>(count) / static_cast<double>(count - 1)) / total_size;
   const double radius = student_quantile(count - 1) * error;
   return {std::move(name), value, Interval{value - radius, value + radius}};
 }

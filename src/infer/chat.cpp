@@ -22,10 +22,11 @@ Chat::Chat(const Gpt2& model, const Tokenizer& tokenizer, ChatSettings settings)
       context_(model.config().context),
       decoder_(model, 1, context_),
       opening_{template_.end_of_turn()} {
-  if (!settings_.system.empty()) opening_ = joined(opening_, template_.turn({Role::system, settings_.system}));
+  if (!settings_.system.empty())
+    opening_ = joined(opening_, template_.turn({Role::system, settings_.system}));
   if (message_room() <= std::ssize(template_.turn({Role::user, ""}))) {
-    throw InputError("the model's context of {} tokens leaves no room for a message and a reply; {}", context_,
-                     settings_.system.empty() ? "use `sample` instead" : "shorten --system");
+    throw InputError("the model's context of {} tokens leaves no room for a message and a reply; {}",
+                     context_, settings_.system.empty() ? "use `sample` instead" : "shorten --system");
   }
 }
 
@@ -60,7 +61,8 @@ bool Chat::read_conversation(std::span<const Token> latest, int64_t room, Reply&
 
   // The last token is always read, because its logits are needed.
   const std::span<const Token> held = window();
-  const int64_t kept = std::mismatch(wanted.begin(), wanted.end() - 1, held.begin(), held.end()).first - wanted.begin();
+  const int64_t kept =
+      std::mismatch(wanted.begin(), wanted.end() - 1, held.begin(), held.end()).first - wanted.begin();
   decoder_.rewind(kept);
   decoder_.read(std::span(wanted).subspan(kept));
   return true;

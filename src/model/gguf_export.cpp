@@ -54,7 +54,8 @@ void add_gguf_tokenizer(GgufWriter& writer, const Vocabulary& vocabulary, int64_
     types.push_back(kUnused);
   }
   std::vector<std::string> merges;
-  for (const Merge& merge : vocabulary.merges) merges.push_back(spellings[merge.left] + ' ' + spellings[merge.right]);
+  for (const Merge& merge : vocabulary.merges)
+    merges.push_back(spellings[merge.left] + ' ' + spellings[merge.right]);
 
   writer.add_text("tokenizer.ggml.model", "gpt2");
   writer.add_text("tokenizer.ggml.pre", "gpt-2");
@@ -71,15 +72,16 @@ void add_gguf_tokenizer(GgufWriter& writer, const Vocabulary& vocabulary, int64_
 
 // h.3.attn.c_attn.bias becomes blk.3.attn_qkv.bias.
 std::string gguf_name(std::string name) {
-  constexpr std::array<std::pair<std::string_view, std::string_view>, 9> kParts = {{{"wte", "token_embd"},
-                                                                                    {"wpe", "position_embd"},
-                                                                                    {"ln_1", "attn_norm"},
-                                                                                    {"attn.c_attn", "attn_qkv"},
-                                                                                    {"attn.c_proj", "attn_output"},
-                                                                                    {"ln_2", "ffn_norm"},
-                                                                                    {"mlp.c_fc", "ffn_up"},
-                                                                                    {"mlp.c_proj", "ffn_down"},
-                                                                                    {"ln_f", "output_norm"}}};
+  constexpr std::array<std::pair<std::string_view, std::string_view>, 9> kParts = {
+      {{"wte", "token_embd"},
+       {"wpe", "position_embd"},
+       {"ln_1", "attn_norm"},
+       {"attn.c_attn", "attn_qkv"},
+       {"attn.c_proj", "attn_output"},
+       {"ln_2", "ffn_norm"},
+       {"mlp.c_fc", "ffn_up"},
+       {"mlp.c_proj", "ffn_down"},
+       {"ln_f", "output_norm"}}};
   for (const auto& [ours, theirs] : kParts) {
     if (const size_t at = name.find(ours); at != std::string::npos) name.replace(at, ours.size(), theirs);
   }

@@ -40,7 +40,8 @@ Batch read_batch(std::istream& input) {
 }
 
 Precision precision_named(std::string_view name) {
-  for (const Precision precision : {Precision::automatic, Precision::fp32, Precision::bf16, Precision::int16}) {
+  for (const Precision precision :
+       {Precision::automatic, Precision::fp32, Precision::bf16, Precision::int16}) {
     if (name_of(precision) == name) return precision;
   }
   throw InputError("unknown precision {}", name);
@@ -90,7 +91,8 @@ void probe(const std::string& name, const Path& out, Precision precision) {
 
 int main(int argc, char** argv) {
   try {
-    if (argc != 3 && argc != 4) throw gptsmith::InputError("usage: model_probe MODEL OUT [PRECISION] < tokens");
+    if (argc != 3 && argc != 4)
+      throw gptsmith::InputError("usage: model_probe MODEL OUT [PRECISION] < tokens");
     gptsmith::probe(argv[1], argv[2], gptsmith::precision_named(argc == 4 ? argv[3] : "fp32"));
     return 0;
   } catch (const std::exception& error) {
