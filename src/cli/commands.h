@@ -8,6 +8,10 @@ namespace gptsmith {
 // data
 
 // training
+Command train_command();
+Command plan_command();
+Command bench_command();
+Command sample_command();
 
 // models
 

@@ -16,6 +16,7 @@ std::vector<Command> all_commands() {
       // data
 
       // training
+      train_command(), plan_command(), bench_command(), sample_command(),
 
       // evaluation
 

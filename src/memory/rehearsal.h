@@ -27,6 +27,10 @@ class RehearsalBackend final : public Backend {
 
   int64_t workspace_bytes() const { return workspace_bytes_; }
   const Cost& cost() const { return cost_; }
+  void reset() {
+    workspace_bytes_ = 0;
+    cost_ = {};
+  }
 
  private:
   Traits traits_;

@@ -128,6 +128,10 @@ void check_fits_f16(const ParameterInfo& parameter, std::span<const float> value
   }
 }
 
+JsonValue read_config(const ModelLocation& location) {
+  return JsonValue::read(location.require("config.json"), {.bytes = 4 * kMiB});
+}
+
 std::optional<Token> end_of_text_for(const ModelConfig& config, const Tokenizer* tokenizer) {
   if (tokenizer != nullptr) return tokenizer->end_of_text();
   return config.vocab >= kGpt2VocabSize ? std::optional(kGpt2EndOfText) : std::nullopt;
@@ -135,8 +139,12 @@ std::optional<Token> end_of_text_for(const ModelConfig& config, const Tokenizer*
 
 }  // namespace
 
+ModelConfig model_config(const std::string& model) {
+  return config_from_json(read_config(ModelLocation(model)));
+}
+
 ModelFiles::ModelFiles(const std::string& model) : location_(model) {
-  const JsonValue json = JsonValue::read(location_.require("config.json"), {.bytes = 4 * kMiB});
+  const JsonValue json = read_config(location_);
   config_ = config_from_json(json);
   TensorsByName found = find_tensors(location_);
   tie_head(found, json, location_.name());
@@ -154,6 +162,13 @@ ModelFiles::ModelFiles(const std::string& model) : location_(model) {
 }
 
 DType ModelFiles::dtype() const { return tensors_.at(kTokenTableName).dtype(); }
+
+std::shared_ptr<const Tokenizer> ModelFiles::require_tokenizer() const {
+  if (auto found = tokenizer()) return found;
+  throw InputError(
+      "{} has no tokenizer; copy its tokenizer.json, or vocab.json and merges.txt, into the folder",
+      location_.name());
+}
 
 std::shared_ptr<const Tokenizer> ModelFiles::tokenizer() const {
   std::shared_ptr<const Tokenizer> found = find_tokenizer(location_.name());

@@ -22,6 +22,9 @@ constexpr const char* kWeightsFile = "model.safetensors";
 // Fills `out` with one parameter's values, from its element `first` on.
 using ValueSource = std::function<void(const ParameterInfo& parameter, int64_t first, std::span<float> out)>;
 
+// Reads config.json alone, so a hub model's weights are not downloaded.
+ModelConfig model_config(const std::string& model);
+
 class ModelFiles {
  public:
   // `model` is a MODEL argument. Downloads it if need be, and checks every name, shape and type.
@@ -34,6 +37,8 @@ class ModelFiles {
 
   // Read on each call. Null if the model has none.
   std::shared_ptr<const Tokenizer> tokenizer() const;
+  // Throws InputError if it has none.
+  std::shared_ptr<const Tokenizer> require_tokenizer() const;
 
   // `weights` has this model's shape, or a shorter context, which takes the first positions.
   void load(Backend& backend, const Weights& weights) const;

@@ -1,0 +1,14 @@
+// The lines with which train, plan and bench say what they are about to do.
+#pragma once
+
+#include <string>
+
+#include "train/memory_gauge.h"
+
+namespace gptsmith {
+
+std::string describe_model(const ModelConfig& model);
+std::string describe_batch(const StepShape& shape, int ranks);
+std::string describe_memory(const MemoryPlan& plan, int64_t budget);
+
+}  // namespace gptsmith

@@ -1,0 +1,1 @@
+gptsmith_library(infer PUBLIC gptsmith_model gptsmith_text)

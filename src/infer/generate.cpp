@@ -1,0 +1,111 @@
+#include "infer/generate.h"
+
+#include <algorithm>
+
+#include "core/console.h"
+#include "infer/decoder.h"
+#include "infer/text_gate.h"
+
+namespace gptsmith {
+namespace {
+
+// Samples decoded together share each read of the weights. Each needs a cache of its own, hence the limit.
+constexpr int64_t kMostStreams = 16;
+
+int64_t cache_capacity(const Gpt2& model, const GenerationRequest& request) {
+  const int64_t context = model.config().context;
+  return std::min(context, std::ssize(request.prompt) + std::min(request.tokens, context));
+}
+
+// One sample in the making.
+class Draft {
+ public:
+  Draft(const Tokenizer& tokenizer, const GenerationRequest& request, int64_t number,
+        const TextListener& listener)
+      : tokenizer_(tokenizer),
+        request_(request),
+        listener_(listener),
+        number_(number),
+        text_(request.stops) {}
+
+  bool is_done() const { return is_done_; }
+  const Sample& sample() const { return sample_; }
+
+  Token extend(std::span<const float> logits) {
+    // A model may have more rows than its tokenizer has words, and those could not be shown.
+    const auto words = logits.first(std::min<size_t>(logits.size(), tokenizer_.vocab_size()));
+    const double draw = request_.stream.fork(number_).uniform(std::ssize(sample_.ids));
+    const Token token = pick_token(words, request_.sampling, draw);
+    const bool is_end = request_.stops_at_end_of_text && token == tokenizer_.end_of_text();
+    sample_.ids.push_back(token);
+    if (!is_end) add_text(text_.push(tokenizer_.token_bytes(token)));
+    is_done_ = is_end || text_.stopped() || std::ssize(sample_.ids) == request_.tokens;
+    if (is_done_) add_text(text_.finish());
+    return token;
+  }
+
+ private:
+  void add_text(const std::string& text) {
+    sample_.text += text;
+    if (listener_ && !text.empty()) listener_(number_, text);
+  }
+
+  const Tokenizer& tokenizer_;
+  const GenerationRequest& request_;
+  const TextListener& listener_;
+  int64_t number_;
+  TextGate text_;
+  Sample sample_;
+  bool is_done_ = false;
+};
+
+void complete(const Gpt2& model, const GenerationRequest& request, std::vector<Draft>& drafts) {
+  const int64_t streams = std::ssize(drafts);
+  Decoder decoder(model, streams, cache_capacity(model, request));
+  decoder.read(request.prompt);
+  decoder.branch(streams);
+  std::vector<Token> latest(streams);
+  while (true) {
+    for (int64_t i = 0; i < streams; ++i) {
+      if (!drafts[i].is_done()) latest[i] = drafts[i].extend(decoder.logits(i));
+    }
+    if (std::all_of(drafts.begin(), drafts.end(), std::mem_fn(&Draft::is_done))) return;
+    decoder.advance(latest);
+  }
+}
+
+}  // namespace
+
+std::vector<Token> prompt_tokens(const Tokenizer& tokenizer, std::string_view prompt, int64_t context) {
+  std::vector<Token> tokens = tokenizer.encode(prompt);
+  if (tokens.empty()) return {tokenizer.end_of_text().value_or(0)};
+  if (std::ssize(tokens) > context) {
+    notice("the prompt has {} tokens and the model's context is {}, so only its end is read", tokens.size(),
+           context);
+    tokens.erase(tokens.begin(), tokens.end() - context);
+  }
+  return tokens;
+}
+
+std::vector<Sample> generate(const Gpt2& model, const Tokenizer& tokenizer, const GenerationRequest& request,
+                             const TextListener& listener) {
+  if (request.tokens == 0) return std::vector<Sample>(request.samples);
+  std::vector<Sample> samples;
+  for (int64_t first = 0; first < request.samples; first += kMostStreams) {
+    std::vector<Draft> drafts;
+    for (int64_t number = first; number < std::min(first + kMostStreams, request.samples); ++number) {
+      drafts.emplace_back(tokenizer, request, number, listener);
+    }
+    complete(model, request, drafts);
+    for (const Draft& draft : drafts) samples.push_back(draft.sample());
+  }
+  return samples;
+}
+
+void rehearse_generation(const Gpt2& model, const GenerationRequest& request) {
+  for (const int64_t streams : {std::min(request.samples, kMostStreams), request.samples % kMostStreams}) {
+    if (streams > 0) Decoder::rehearse(model, streams, cache_capacity(model, request));
+  }
+}
+
+}  // namespace gptsmith

@@ -1,0 +1,55 @@
+#include "infer/sampler.h"
+
+#include <algorithm>
+#include <cmath>
+#include <numeric>
+#include <vector>
+
+#include "core/error.h"
+
+namespace gptsmith {
+namespace {
+
+// The ids of the `count` highest logits, highest first.
+std::vector<Token> best_words(std::span<const float> logits, int64_t count) {
+  std::vector<Token> words(logits.size());
+  std::iota(words.begin(), words.end(), 0);
+  std::partial_sort(words.begin(), words.begin() + count, words.end(), [&](Token a, Token b) {
+    return logits[a] > logits[b] || (logits[a] == logits[b] && a < b);
+  });
+  words.resize(count);
+  return words;
+}
+
+}  // namespace
+
+void SamplingSettings::declare(Flags& flags) {
+  flags.section("Sampling");
+  flags.number("temperature", temperature, "Higher is more varied; 0 always takes the likeliest token")
+      .at_least(0);
+  flags.count("top-k", top_k, "Choose among this many likeliest tokens; 0 for all");
+  flags.number("top-p", top_p, "And among the fewest of those that hold this much probability").between(0, 1);
+}
+
+Token pick_token(std::span<const float> logits, const SamplingSettings& settings, double draw) {
+  const bool has_nan =
+      std::any_of(logits.begin(), logits.end(), [](float logit) { return std::isnan(logit); });
+  int64_t count = settings.top_k == 0 ? std::ssize(logits) : std::min(settings.top_k, std::ssize(logits));
+  if (settings.temperature == 0) count = 1;
+  const std::vector<Token> words = has_nan ? std::vector<Token>() : best_words(logits, count);
+  if (has_nan || !std::isfinite(logits[words[0]])) {
+    throw Error("the model's output is not finite; its weights have diverged or are damaged");
+  }
+  if (count == 1) return words[0];
+
+  std::vector<double> running(words.size());  // Cumulative probabilities, not normalised.
+  double total = 0;
+  for (size_t i = 0; i < words.size(); ++i) {
+    total += std::exp((static_cast<double>(logits[words[i]]) - logits[words[0]]) / settings.temperature);
+    running[i] = total;
+  }
+  const auto last = std::lower_bound(running.begin(), running.end(), settings.top_p * total);
+  return words[std::upper_bound(running.begin(), last, draw * *last) - running.begin()];
+}
+
+}  // namespace gptsmith

@@ -1,0 +1,76 @@
+// A step's gradient, summed to the same bits on any number of ranks.
+//
+// The step's rows are dealt into a fixed number of lanes. A rank accumulates one lane at a time, so fewer
+// ranks than lanes take several rounds. As the backward pass finishes each group of parameters, its pieces go
+// to their owners, who add them in lane order. The order of every addition thus depends on the lanes alone.
+#pragma once
+
+#include <optional>
+
+#include "memory/storage.h"
+#include "ops/collectives.h"
+#include "train/shares.h"
+
+namespace gptsmith {
+
+struct Cluster {
+  Communicator& communicator;
+  Transport& transport;
+
+  int rank() const { return communicator.rank(); }
+  int ranks() const { return communicator.ranks(); }
+};
+
+struct GradientSummary {
+  double norm = 0;
+  uint32_t checksum = 0;  // Changes with any one bit.
+};
+
+class Gradients {
+ public:
+  Gradients(Backend& backend, const Cluster& cluster, const ParameterTable& table, int64_t lanes);
+
+  int64_t rounds() const { return divide_up(lanes_, cluster_.ranks()); }
+  // The lane that `rank` runs in `round`, if there is one left for it.
+  std::optional<int64_t> lane_of(int64_t round, int rank) const;
+
+  // Where the backward pass accumulates the current lane.
+  const Parameters& lane() const { return lane_views_; }
+  // Starts adding a group of the round's lanes to the total. Every rank calls this for each group, last to
+  // first, even in a round where it has no lane.
+  void reduce(int64_t round, int64_t group);
+  // After this the lane's buffer may be written again, and after the last round the total is complete.
+  void finish_reducing();
+
+  const ParameterShare& share() const { return share_; }
+  const Tensor& total() const { return total_ ? total_ : lane_; }  // Laid out as the share.
+
+  void start_summary();
+  // Waits for the device. All ranks get the same summary, of the whole gradient.
+  GradientSummary collect_summary();
+
+  int64_t bytes() const;
+
+ private:
+  struct Reduction {
+    int64_t round;
+    int64_t group;
+  };
+
+  Tensor contribution(int64_t group, int rank) const;
+
+  Backend& backend_;
+  Cluster cluster_;
+  const ParameterTable& table_;
+  int64_t lanes_;
+  ParameterShare share_;
+  Storage lane_;
+  Storage total_;  // Absent with one lane on one rank: the lane is the total.
+  Storage inbox_;  // The other ranks' contributions to one piece.
+  Storage sum_squares_;
+  Storage checksums_;
+  Parameters lane_views_;
+  std::optional<Reduction> in_flight_;
+};
+
+}  // namespace gptsmith

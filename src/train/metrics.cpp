@@ -1,0 +1,52 @@
+#include "train/metrics.h"
+
+#include <nlohmann/json.hpp>
+
+#include "core/console.h"
+#include "core/units.h"
+
+namespace gptsmith {
+
+Metrics::Metrics(const Path& file, int64_t steps, int64_t print_every)
+    : file_(File(file, File::Mode::append)), steps_(steps), print_every_(print_every) {}
+
+void Metrics::step(const StepReport& report) {
+  if (!file_) return;
+  record(report.step, {{"loss", report.gradient.loss},
+                       {"lr", report.rate},
+                       {"grad_norm", report.gradient.norm},
+                       {"step_s", report.seconds},
+                       {"tokens_per_s", report.tokens_per_s}});
+  if (print_every_ == 0 || (report.step % print_every_ != 0 && report.step != 1 && report.step != steps_))
+    return;
+  notice("step {:>{}}/{}  loss {:.4f}  lr {:.2e}  norm {:.3f}  {}  {} tokens/s", report.step,
+         std::to_string(steps_).size(), steps_, report.gradient.loss, report.rate, report.gradient.norm,
+         format_seconds(report.seconds), format_count(std::llround(report.tokens_per_s)));
+}
+
+void Metrics::validation(int64_t step, double loss, int64_t tokens) {
+  if (!file_) return;
+  record(step, {{"val_loss", loss}, {"val_tokens", tokens}});
+  notice("step {}  validation loss {:.4f} on {} tokens", step, loss, format_count(tokens));
+}
+
+void Metrics::samples(int64_t step, std::string_view prompt, std::span<const Sample> samples) {
+  if (!file_) return;
+  std::vector<std::string> texts;
+  for (const Sample& sample : samples) {
+    texts.push_back(sample.text);
+    // The margin keeps generated text from passing for a line of the log.
+    std::string quoted = "  | ";
+    for (const char c : std::string(prompt) + sample.text) quoted += c == '\n' ? "\n  | " : std::string(1, c);
+    notice("step {}  sample\n{}", step, quoted);
+  }
+  record(step, {{"prompt", prompt}, {"samples", texts}});
+}
+
+void Metrics::record(int64_t step, Json fields) {
+  if (!file_) return;
+  fields["step"] = step;
+  file_->write(json_text(fields) + '\n');
+}
+
+}  // namespace gptsmith

@@ -1,0 +1,151 @@
+#include "train/planner.h"
+
+#include <algorithm>
+
+namespace gptsmith {
+namespace {
+
+// The least value in [low, high] for which `holds` is true, given that it is true from there on and of
+// `high`.
+template <typename Predicate>
+int64_t least_where(int64_t low, int64_t high, const Predicate& holds) {
+  while (low < high) {
+    const int64_t middle = low + (high - low) / 2;
+    if (holds(middle)) {
+      high = middle;
+    } else {
+      low = middle + 1;
+    }
+  }
+  return high;
+}
+
+// Searches the recomputation policies for one micro-batch and head chunk. GPT-2's layers are alike, so only
+// the number of layers at each level matters, and a block drops its input only once all else is dropped.
+class PolicySearch {
+ public:
+  PolicySearch(MemoryGauge& gauge, StepLayout layout)
+      : gauge_(gauge), layout_(std::move(layout)), layers_(gauge.shape().model.layers) {}
+
+  MemoryPlan leanest() { return segmented(leanest_segments()); }
+
+  // Replaces `best` with any policy that fits and takes less work.
+  void improve(int64_t budget, std::optional<MemoryPlan>& best) {
+    const auto fits = [&](const MemoryPlan& plan) { return plan.needed_bytes() <= budget; };
+    const auto beats_best = [&](const MemoryPlan& plan) { return !best || plan.work < best->work; };
+    const auto offer = [&](const MemoryPlan& plan) {
+      if (fits(plan) && beats_best(plan)) best = plan;
+    };
+
+    if (const MemoryPlan all_full = layered(layers_, 0); !fits(all_full)) {
+      if (!beats_best(all_full)) return;
+      const int64_t fewest = leanest_segments();
+      if (!fits(segmented(fewest))) return;
+      const auto dropping = [&](int64_t inputs) { return segmented(layers_ - inputs); };
+      offer(
+          dropping(least_where(0, layers_ - fewest, [&](int64_t inputs) { return fits(dropping(inputs)); })));
+      return;
+    }
+    // One more layer at full can spare several at selective, so the fewest at full is only where to start.
+    for (int64_t full =
+             least_where(0, layers_, [&](int64_t count) { return fits(layered(count, layers_ - count)); });
+         full <= layers_ && beats_best(layered(full, 0)); ++full) {
+      offer(layered(
+          full, least_where(0, layers_ - full, [&](int64_t count) { return fits(layered(full, count)); })));
+    }
+  }
+
+ private:
+  MemoryPlan measure(RecomputePolicy policy) {
+    layout_.recompute = std::move(policy);
+    return gauge_.measure(layout_);
+  }
+  MemoryPlan layered(int64_t full, int64_t selective) {
+    return measure(layered_policy(layers_, full, selective));
+  }
+  MemoryPlan segmented(int64_t segments) { return measure(segmented_policy(layers_, segments)); }
+
+  // Where the logits are the peak, fewer segments than the square root still save memory.
+  int64_t leanest_segments() {
+    int64_t segments = square_root_segments(layers_);
+    while (segments > 1 && segmented(segments - 1).needed_bytes() < segmented(segments).needed_bytes())
+      --segments;
+    return segments;
+  }
+
+  MemoryGauge& gauge_;
+  StepLayout layout_;
+  int64_t layers_;
+};
+
+}  // namespace
+
+// For each number of micro-batches in a lane, the size that makes them most even.
+std::vector<int64_t> micro_batch_choices(const MemoryGauge& gauge, const LayoutRequest& request) {
+  const int64_t lane_rows = gauge.shape().most_lane_rows();
+  if (request.micro_batch) return {std::min(*request.micro_batch, lane_rows)};
+  std::vector<int64_t> choices;
+  for (int64_t most = std::max<int64_t>(1, gauge.traits().useful_tokens / gauge.shape().window); most > 0;
+       most = choices.back() - 1) {
+    choices.push_back(divide_up(lane_rows, divide_up(lane_rows, most)));
+  }
+  return choices;
+}
+
+std::vector<int64_t> head_row_choices(const MemoryGauge& gauge, const LayoutRequest& request,
+                                      int64_t micro_batch) {
+  if (request.head_rows) return {*request.head_rows};
+  const int64_t tokens = micro_batch * gauge.shape().window;
+  std::vector<int64_t> choices = {round_up(std::min(gauge.traits().useful_head_rows, tokens), kHeadGranule)};
+  while (choices.back() > kHeadGranule) choices.push_back(round_up(choices.back() / 2, kHeadGranule));
+  return choices;
+}
+
+MemoryPlan leanest_plan(MemoryGauge& gauge, const LayoutRequest& request) {
+  StepLayout layout{.micro_batch = micro_batch_choices(gauge, request).back()};
+  layout.head_rows = head_row_choices(gauge, request, layout.micro_batch).back();
+  if (!request.recompute) return PolicySearch(gauge, layout).leanest();
+  layout.recompute = *request.recompute;
+  return gauge.measure(layout);
+}
+
+std::optional<MemoryPlan> best_plan(MemoryGauge& gauge, const LayoutRequest& request, int64_t budget) {
+  std::optional<MemoryPlan> best = leanest_plan(gauge, request);
+  if (best->needed_bytes() > budget) return std::nullopt;
+
+  // A layout's work without recomputation bounds it from below, so the ones that fit as they are go first.
+  const RecomputePolicy least = request.recompute.value_or(layered_policy(gauge.shape().model.layers, 0, 0));
+  std::vector<MemoryPlan> too_large;
+  for (const int64_t micro_batch : micro_batch_choices(gauge, request)) {
+    for (const int64_t head_rows : head_row_choices(gauge, request, micro_batch)) {
+      MemoryPlan plan = gauge.measure({micro_batch, head_rows, least});
+      if (plan.work >= best->work) break;
+      if (plan.needed_bytes() <= budget) {
+        best = std::move(plan);
+        break;
+      }
+      too_large.push_back(std::move(plan));
+    }
+  }
+  if (request.recompute) return best;
+  for (auto plan = too_large.rbegin(); plan != too_large.rend(); ++plan) {
+    if (plan->work < best->work) PolicySearch(gauge, plan->layout).improve(budget, best);
+  }
+  return best;
+}
+
+int64_t largest_micro_batch(const Traits& traits, StepShape shape, int ranks, const Footprint& side_work,
+                            StepLayout layout, int64_t budget) {
+  const int64_t step_rows = shape.rows;
+  const auto overflows = [&](int64_t rows) {
+    layout.micro_batch = rows;
+    shape.rows = round_up(step_rows, rows * shape.lanes);
+    return MemoryGauge(traits, shape, ranks, side_work).measure(layout).needed_bytes() > budget;
+  };
+  const int64_t too_many = kMostMicroBatchTokens / shape.window + 1;
+  int64_t above = 1;
+  while (above < too_many && !overflows(above)) above *= 2;
+  return least_where(above / 2 + 1, std::min(above, too_many), overflows) - 1;
+}
+
+}  // namespace gptsmith
