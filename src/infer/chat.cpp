@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "core/error.h"
-#include "infer/text_stream.h"
+#include "infer/text_gate.h"
 
 namespace gptsmith {
 namespace {
@@ -69,7 +69,7 @@ bool Chat::read_conversation(std::span<const Token> latest, int64_t room, Reply&
 }
 
 void Chat::generate_reply(std::vector<Token> latest, const Listener& listener, Reply& reply) {
-  TextStream text;
+  TextGate text;
   const auto show = [&](const std::string& piece) {
     reply.text += piece;
     return !listener || listener(piece);
