@@ -7,6 +7,7 @@ option(GPTSMITH_WERROR "Treat compiler warnings as errors" OFF)
 
 include(cmake/Compiler.cmake)
 include(cmake/Targets.cmake)
+find_package(PkgConfig REQUIRED)
 
 # A folder may include only those before it. docs/architecture.md says what each holds.
 set(GPTSMITH_LAYERS
