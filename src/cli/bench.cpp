@@ -5,6 +5,7 @@
 #include "backend/cpu/cpu_backend.h"
 #include "cli/commands.h"
 #include "cli/devices.h"
+#include "cli/job.h"
 #include "cli/output.h"
 #include "cli/summary.h"
 #include "core/console.h"
@@ -138,35 +139,29 @@ std::string bench_text(const Json& result) {
   return text;
 }
 
-int run_bench(Call& call) {
-  const Stopwatch since_start;
-  BenchSettings settings;
-  Flags flags;
-  settings.declare(flags);
-  call.parse(flags);
+Json measure_steps(Job& job, BenchSettings& settings, const Flags& flags, const Stopwatch& since_start) {
   StepSettings& step = settings.step;
-
-  Solo solo;
-  const Cluster cluster{solo, solo};
-  const std::unique_ptr<Backend> device = open_device(step.device);
+  Backend& device = job.open(step.device);
+  const Cluster cluster = job.cluster();
   const auto from = step.model.from ? std::optional(model_config(*step.model.from)) : std::nullopt;
   const StepShape shape = resolve_step(step, {.data = {.vocab = from ? from->vocab : settings.vocab},
                                               .from = from,
-                                              .traits = device->traits(),
+                                              .traits = device.traits(),
                                               .ranks = cluster.ranks()});
-  MemoryGauge gauge(device->traits(), shape, cluster.ranks());
-  const Budget budget = rank_budget(step.memory, *device, 1);
+  MemoryGauge gauge(device.traits(), shape, cluster.ranks());
+  const Budget budget = job.budget(step.memory);
   const MemoryPlan plan = fit_in_budget(step.memory, gauge, budget);
+  job.check_agreement(flags, "random");
   notice("model   {}\nbatch   {}\ndevice  {}\nmemory  {}", describe_model(shape.model),
-         describe_batch(shape, cluster.ranks()), describe_device(*device, step.device),
+         describe_batch(shape, cluster.ranks()), describe_device(device, step.device),
          describe_memory(plan, budget.bytes));
 
-  Profiler profiler(*device);
-  AllocationCounter backend(settings.profile ? profiler : *device);
+  Profiler profiler(device);
+  AllocationCounter backend(settings.profile ? profiler : device);
   const Timings timings = time_steps(backend, cluster, settings, shape, plan, since_start, profiler);
   const int64_t peak_resident = peak_resident_memory();  // Before the roofline's buffer adds to it.
 
-  const DeviceDescription description = device->describe();
+  const DeviceDescription description = device.describe();
   const auto limits = description.device == "cpu"
                           ? std::optional(cpu::measure_roofline(step.device.thread_count()))
                           : std::nullopt;
@@ -188,12 +183,24 @@ int run_bench(Call& call) {
                  {"precision", name_of(description.precision)}};
   if (description.peak_flops) result["utilisation"] = flops / cluster.ranks() / *description.peak_flops;
   if (settings.profile) result["profile"] = profile_rows(profiler.entries(), timings, limits);
-  if (call.wants_json()) {
-    print_json(result);
-  } else {
-    print_result(bench_text(result));
-  }
-  return 0;
+  return result;
+}
+
+int run_bench(Call& call) {
+  const Stopwatch since_start;
+  BenchSettings settings;
+  Flags flags;
+  settings.declare(flags);
+  call.parse(flags);
+  return run_job(call, settings.step, [&](Job& job) {
+    const Json result = measure_steps(job, settings, flags, since_start);
+    if (call.wants_json()) {
+      print_json(result);
+    } else {
+      print_result(bench_text(result));
+    }
+    return 0;
+  });
 }
 
 }  // namespace

@@ -41,6 +41,12 @@ CLI::Option* offer(CLI::App& app, const Flag& flag) {
 
 }  // namespace
 
+std::vector<std::string> Call::words() const {
+  std::vector<std::string> words = arguments_;
+  words.emplace(words.begin(), command_.name);
+  return words;
+}
+
 void Call::parse(Flags& flags) {
   CLI::App app(std::string(command_.summary) + ".", "gptsmith " + std::string(command_.name));
   app.allow_extras()->footer("Example:\n  " + std::string(command_.example));

@@ -32,7 +32,8 @@ class Call {
 
   // Whether --json was given, so that stdout must be exactly one print_json().
   bool wants_json() const { return wants_json_; }
-  const std::vector<std::string>& arguments() const { return arguments_; }
+  // The command's name and its arguments.
+  std::vector<std::string> words() const;
 
  private:
   const Command& command_;

@@ -4,6 +4,7 @@
 
 #include "backend/cpu/cpu_backend.h"
 #include "backend/cuda/cuda_backend.h"
+#include "core/error.h"
 
 namespace gptsmith {
 namespace {
@@ -32,6 +33,12 @@ std::unique_ptr<Backend> open_device(const DeviceSettings& settings, int local_r
   // A scheduler may show each rank its own GPU alone.
   return cuda::make_backend(
       {.gpu = cuda::gpu_count() == 1 ? 0 : local_rank, .precision = settings.precision});
+}
+
+std::unique_ptr<Transport> device_transport(Backend& backend, Communicator& communicator,
+                                            double timeout_seconds) {
+  if (backend.traits().host_memory) return nullptr;
+  throw InputError("{} ranks cannot exchange GPU memory within {} s", communicator.ranks(), timeout_seconds);
 }
 
 std::string describe_device(const Backend& backend, const DeviceSettings& settings) {

@@ -3,6 +3,7 @@
 
 #include <memory>
 
+#include "ops/collectives.h"
 #include "ops/device_settings.h"
 
 namespace gptsmith {
@@ -15,6 +16,10 @@ Traits device_traits(const DeviceSettings& settings);
 
 // `local_rank` picks the GPU when a host runs several processes.
 std::unique_ptr<Backend> open_device(const DeviceSettings& settings, int local_rank = 0);
+
+// How ranks exchange this back end's tensors. Null if they lie in host memory, where MPI can reach them.
+std::unique_ptr<Transport> device_transport(Backend& backend, Communicator& communicator,
+                                            double timeout_seconds);
 
 // One line for the user, such as "AMD EPYC, 2 threads, avx2, int16".
 std::string describe_device(const Backend& backend, const DeviceSettings& settings);

@@ -122,6 +122,7 @@ int run_plan(Call& call) {
   call.parse(flags);
   StepSettings& step = settings.step;
 
+  step.device.core_sharers = static_cast<int>(step.ranks.value_or(1));
   Circumstances circumstances{.traits = device_traits(step.device),
                               .ranks = static_cast<int>(step.ranks.value_or(1)),
                               .threads = step.device.thread_count()};

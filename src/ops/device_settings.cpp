@@ -1,5 +1,7 @@
 #include "ops/device_settings.h"
 
+#include <algorithm>
+
 #include "core/machine.h"
 
 namespace gptsmith {
@@ -16,6 +18,8 @@ void DeviceSettings::declare(Flags& flags) {
       .shown_as("NAME");
 }
 
-int DeviceSettings::thread_count() const { return threads ? static_cast<int>(*threads) : available_cores(); }
+int DeviceSettings::thread_count() const {
+  return threads ? static_cast<int>(*threads) : std::max(1, available_cores() / core_sharers);
+}
 
 }  // namespace gptsmith

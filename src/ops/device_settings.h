@@ -16,6 +16,7 @@ struct DeviceSettings {
   Precision precision = Precision::automatic;
   std::optional<int64_t> threads;
   std::optional<std::string> kernels;
+  int core_sharers = 1;  // Not a flag: the ranks that divide the cores among them.
 
   void declare(Flags& flags);
   int thread_count() const;

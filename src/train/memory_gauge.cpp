@@ -23,7 +23,7 @@ MemoryGauge::MemoryGauge(const Traits& traits, const StepShape& shape, int ranks
   trainer_.gradients().start_summary();
   trainer_.apply({.scored_tokens = 1}, 0, 0);
 
-  fixed_ = {.weights_bytes = trainer_.weights().bytes(),
+  fixed_ = {.weights_bytes = trainer_.weights_bytes(),
             .gradient_bytes = trainer_.gradients().bytes(),
             .optimizer_bytes = trainer_.optimizer().bytes(),
             .overhead_bytes = traits.runtime_bytes + (traits.host_memory ? kProcessBytes : 0),

@@ -28,6 +28,8 @@ void StepSettings::declare(Flags& flags) {
   flags.count("ranks", ranks, "Processes to start on this machine").between(1, 1 << 16);
   flags.count("lanes", lanes, "Parts of a step that are summed apart; by default, the ranks")
       .between(1, 1 << 16);
+  flags.duration("collective-timeout", collective_timeout, "How long a rank waits for the others")
+      .at_least(1);
   flags.count("seed", seed, "Decides the initial weights, the data order and all else that is random");
 
   flags.section("Update");

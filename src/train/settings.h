@@ -38,6 +38,7 @@ struct StepSettings {
   std::optional<int64_t> batch_tokens;
   std::optional<int64_t> lanes;
   std::optional<int64_t> ranks;
+  double collective_timeout = 1800;
   int64_t seed = 1337;
   double dropout = 0;
   enum class Algorithm : uint8_t { adamw } algorithm = Algorithm::adamw;

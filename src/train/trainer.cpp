@@ -20,9 +20,11 @@ Trainer::Trainer(Backend& backend, const Cluster& cluster, const StepShape& shap
       weights_(backend, shape.model),
       gradients_(backend, cluster, weights_.table(), shape.lanes),
       optimizer_(backend, gradients_.share(), shape.optimizer),
+      replica_check_(backend, cluster.communicator, weights_.master()),
       losses_(backend, DType::f32, gradients_.rounds() * shape.most_lane_rows() * shape.window) {}
 
 StepGradient Trainer::compute(Arena& arena, const StepLayout& layout, int64_t step, const RowReader& reader) {
+  replica_check_.before_step();
   double scored_tokens = 0;
   for (int64_t round = 0; round < gradients_.rounds(); ++round) {
     if (const auto lane = gradients_.lane_of(round, cluster_.rank())) {

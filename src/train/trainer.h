@@ -7,6 +7,7 @@
 #include "model/gpt2.h"
 #include "train/gradients.h"
 #include "train/optimizer.h"
+#include "train/replica_check.h"
 
 namespace gptsmith {
 
@@ -66,6 +67,7 @@ class Trainer {
   const Weights& weights() const { return weights_; }
   Gradients& gradients() { return gradients_; }
   Optimizer& optimizer() { return optimizer_; }
+  int64_t weights_bytes() const { return weights_.bytes() + replica_check_.bytes(); }
   int64_t loss_bytes() const { return losses_.bytes(); }
   Gpt2 model(Arena& arena) const { return {backend_, arena, shape_.model, weights_.views()}; }
 
@@ -82,6 +84,7 @@ class Trainer {
   Weights weights_;
   Gradients gradients_;
   Optimizer optimizer_;
+  ReplicaCheck replica_check_;
   Storage losses_;  // Of each token that this rank runs in a step.
 };
 
