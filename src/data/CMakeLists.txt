@@ -1,3 +1,5 @@
 find_package(simdjson REQUIRED)
 
 gptsmith_library(data PUBLIC gptsmith_text PRIVATE simdjson::simdjson)
+
+add_subdirectory(parquet)

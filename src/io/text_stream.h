@@ -27,6 +27,7 @@ class TextStream {
   bool append_to(std::string& text);
 
   const std::string& name() const { return bytes_.name(); }
+  const TextOptions& options() const { return options_; }
   int64_t stored_bytes_read() const { return bytes_.stored_bytes_read(); }
 
  private:

@@ -156,7 +156,7 @@ PieceBatch::PieceBatch(std::string_view text) {
   count = found;
 }
 
-size_t last_safe_cut(std::string_view text) {
+size_t streaming_cut(std::string_view text) {
   CharacterClass after = CharacterClass::other;
   for (size_t cut = text.size(); cut > 0;) {
     size_t start = cut - 1;
@@ -168,7 +168,7 @@ size_t last_safe_cut(std::string_view text) {
     after = before;
     cut = start;
   }
-  return 0;
+  return text.size() > kLongestStreamedPiece ? text.size() : 0;
 }
 
 }  // namespace gptsmith

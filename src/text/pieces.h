@@ -34,8 +34,11 @@ void for_each_piece(std::string_view text, const Visit& visit) {
   }
 }
 
-// The last place inside `text`, which is valid UTF-8, where a cut changes no piece, whatever may follow the
-// text. 0 if there is none.
-size_t last_safe_cut(std::string_view text);
+// Merging takes tens of bytes for each byte of a piece, so a stream's pieces are cut at about this length.
+constexpr size_t kLongestStreamedPiece = 2 << 20;
+
+// How much of `text`, which is valid UTF-8, can be encoded before what follows it is known: up to the last
+// place where a cut changes no piece. If there is none, that is nothing, or all of a very long text.
+size_t streaming_cut(std::string_view text);
 
 }  // namespace gptsmith

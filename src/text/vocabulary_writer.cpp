@@ -1,6 +1,7 @@
 #include <fmt/format.h>
 
 #include "io/files.h"
+#include "io/json_string.h"
 #include "text/chat_template.h"
 #include "text/vocabulary_files.h"
 
@@ -8,20 +9,6 @@
 // book.
 namespace gptsmith {
 namespace {
-
-std::string json_string(std::string_view text) {
-  std::string result = "\"";
-  for (const char byte : text) {
-    if (byte == '"' || byte == '\\') result += '\\';
-    if (static_cast<uint8_t>(byte) < ' ') {
-      result += fmt::format("\\u{:04x}", static_cast<int>(byte));
-    } else {
-      result += byte;
-    }
-  }
-  result += '"';
-  return result;
-}
 
 // Starts the next item of a list that has one item a line.
 std::string& next_item(std::string& list) { return list += list.empty() ? "\n      " : ",\n      "; }

@@ -1,0 +1,49 @@
+// Divides running text into documents, and long documents into parts that can be encoded on their own.
+#pragma once
+
+#include <string>
+#include <string_view>
+#include <utility>
+#include <vector>
+
+namespace gptsmith {
+
+// Text before the first start continues the document of the batch before.
+struct DocumentBatch {
+  std::string text;
+  std::vector<size_t> starts;
+
+  // Calls visit(text, starts_document) for each document, or part of one.
+  template <typename Visit>
+  void for_each_part(const Visit& visit) const {
+    for (size_t i = 0, start = 0; i <= starts.size(); ++i) {
+      const size_t end = i < starts.size() ? starts[i] : text.size();
+      visit(std::string_view(text).substr(start, end - start), i > 0);
+      start = end;
+    }
+  }
+};
+
+class DocumentCutter {
+ public:
+  // A separator that is not empty divides documents. It is left out, with the line ends around it.
+  explicit DocumentCutter(std::string separator) : separator_(std::move(separator)) {}
+
+  // Append valid UTF-8 here, then call one of the two below.
+  std::string& pending() { return pending_; }
+
+  // Moves to `batch` as much as cannot be affected by the text to come.
+  void cut(DocumentBatch& batch);
+  // Moves the rest. False if the last document was blank, and so was left out.
+  bool end_document(DocumentBatch& batch);
+
+ private:
+  void cut_at_separators(DocumentBatch& batch);
+  void add(std::string_view text, DocumentBatch& batch);
+
+  std::string separator_;
+  std::string pending_;
+  bool is_started_ = false;  // Some of this document is in a batch.
+};
+
+}  // namespace gptsmith

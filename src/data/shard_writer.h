@@ -1,0 +1,59 @@
+// Writes a stream of ids, of a length that is not known in advance, as shards.
+#pragma once
+
+#include <optional>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "data/token_stream.h"
+#include "io/checksum.h"
+
+namespace gptsmith {
+
+// The ids first go into parts in DATA/unfinished. Only when all are there is it known where the validation
+// split starts, and the parts become shards.
+class ShardWriter {
+ public:
+  struct Layout {
+    Path folder;         // DATA
+    std::string prefix;  // Of the files' names.
+    int64_t shard_tokens = 0;
+    int64_t leading_val_tokens = 0;
+  };
+
+  // All that is needed to continue after sync(). The checksums are those of the full parts.
+  struct State {
+    int64_t tokens = 0;
+    std::vector<std::string> checksums;
+  };
+
+  // Anything that was written after `state` is discarded by the first append.
+  ShardWriter(Layout layout, State state);
+
+  void append(std::span<const StoredToken> tokens);
+  void sync();
+  const State& state() const { return state_; }
+
+  // Ends the writing, and gives all the ids to read.
+  TokenStream written();
+
+  // Moves the parts into DATA. The ids from `val_start` on go to the validation split, as do the leading
+  // ones. If this is interrupted, a writer with the same state can do it again.
+  std::vector<Shard> publish(int64_t val_start);
+
+ private:
+  int64_t start_of(int64_t part) const;
+  Path path_of(int64_t part) const;
+  Shard publish_part(int64_t part, int64_t tokens, Shard shard) const;
+  Shard publish_tail(int64_t part, int64_t skipped, int64_t tokens, Shard shard) const;
+  void open_part(int64_t part);
+
+  Layout layout_;
+  State state_;
+  std::optional<File> file_;
+  Checksum checksum_;
+  int64_t first_unsynced_part_;
+};
+
+}  // namespace gptsmith

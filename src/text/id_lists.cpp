@@ -1,0 +1,113 @@
+#include "text/id_lists.h"
+
+#include <fmt/format.h>
+
+#include <charconv>
+#include <optional>
+
+#include "core/utf8.h"
+#include "text/encoder.h"
+
+namespace gptsmith {
+namespace {
+
+constexpr std::string_view kIdDividers = " \t\r\n,[]";
+
+// Spelling a number anew each time would take longer than finding it did.
+class IdSpeller {
+ public:
+  IdSpeller(int64_t vocab_size, char divider) : spellings_(vocab_size) {
+    for (int64_t id = 0; id < vocab_size; ++id) {
+      Spelling& spelling = spellings_[id];
+      spelling.text[0] = divider;
+      const char* end = std::to_chars(&spelling.text[1], spelling.text.data() + spelling.text.size(), id).ptr;
+      spelling.length = static_cast<uint8_t>(end - spelling.text.data());
+    }
+  }
+
+  // With the divider before each id.
+  template <typename Id>
+  std::string_view spell(const std::vector<Id>& ids) {
+    text_.resize(std::max(text_.size(), ids.size() * sizeof(Spelling::text)));
+    char* end = text_.data();
+    for (const Id id : ids) {
+      const Spelling spelling = spellings_[id];
+      std::memcpy(end, spelling.text.data(), spelling.text.size());
+      end += spelling.length;
+    }
+    return {text_.data(), end};
+  }
+
+ private:
+  struct Spelling {
+    std::array<char, 8> text;
+    uint8_t length;
+  };
+
+  std::vector<Spelling> spellings_;
+  std::string text_;
+};
+
+Token parse_id(std::string_view word, const std::string& file) {
+  Token id = 0;
+  const auto [end, error] = std::from_chars(word.data(), word.data() + word.size(), id);
+  if (error != std::errc() || end != word.data() + word.size())
+    throw InputError("{} holds \"{:.40}\", which is not a token id. --decode reads numbers divided by spaces", file, word);
+  return id;
+}
+
+// How much of `bytes` lies before a character that their end cuts short.
+size_t length_before_cut_character(std::string_view bytes) {
+  for (size_t at = bytes.size() - std::min<size_t>(bytes.size(), 3); at < bytes.size(); ++at)
+    if (first_character(bytes.substr(at)).state == Utf8Character::State::incomplete) return at;
+  return bytes.size();
+}
+
+}  // namespace
+
+int64_t write_ids(TextStream& text, const Tokenizer& tokenizer, char divider, const TextSink& write) {
+  IdSpeller speller(tokenizer.vocab_size(), divider);
+  int64_t count = 0;
+  const auto write_all = [&](const auto& ids) {
+    if (!ids.empty()) write(speller.spell(ids).substr(count == 0 ? 1 : 0));
+    count += std::ssize(ids);
+  };
+  std::optional<Encoder> encoder;
+  if (tokenizer.vocab_size() <= kLargestStoredVocabulary) encoder.emplace(tokenizer);
+
+  std::string pending;
+  std::vector<StoredToken> ids;
+  for (bool has_more = true; has_more;) {
+    has_more = text.append_to(pending);
+    const std::string_view part = std::string_view(pending).substr(0, has_more ? streaming_cut(pending) : pending.size());
+    if (encoder) {
+      ids.clear();
+      encoder->append(part, ids);
+      write_all(ids);
+    } else {
+      write_all(tokenizer.encode(part));
+    }
+    pending.erase(0, part.size());
+  }
+  return count;
+}
+
+void write_decoded(TextStream& ids, const Tokenizer& tokenizer, const TextSink& write) {
+  std::string pending;
+  std::string bytes;
+  for (bool has_more = true; has_more;) {
+    has_more = ids.append_to(pending);
+    if (!has_more) pending += ' ';
+    size_t start = 0;
+    for (size_t end = 0; (end = pending.find_first_of(kIdDividers, start)) != std::string::npos; start = end + 1)
+      if (end > start) bytes += tokenizer.token_bytes(parse_id(std::string_view(pending).substr(start, end - start), ids.name()));
+    pending.erase(0, start);
+    if (!pending.empty()) parse_id(pending, ids.name());  // The start of an id is one too.
+
+    const size_t whole = has_more ? length_before_cut_character(bytes) : bytes.size();
+    write(repair_utf8(std::string_view(bytes).substr(0, whole)));
+    bytes.erase(0, whole);
+  }
+}
+
+}  // namespace gptsmith
