@@ -6,6 +6,8 @@
 namespace gptsmith {
 
 // data
+Command prepare_command();
+Command tokenize_command();
 
 // training
 Command train_command();

@@ -14,6 +14,7 @@ namespace {
 std::vector<Command> all_commands() {
   return {
       // data
+      prepare_command(), tokenize_command(),
 
       // training
       train_command(), plan_command(), bench_command(), sample_command(),

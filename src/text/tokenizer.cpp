@@ -84,7 +84,7 @@ std::string Tokenizer::decode(std::span<const Token> tokens) const {
 }
 
 std::string Tokenizer::identity() const {
-  constexpr std::string_view kGpt2Checksum = "GPT2SUM";
+  constexpr std::string_view kGpt2Checksum = "d099516e6d93f4d3";
   const std::string checksum = checksum_of_vocabulary(vocabulary_);
   if (vocabulary_.kind == Vocabulary::Kind::characters)
     return fmt::format("chars-{}-{}", vocab_size(), checksum);
