@@ -126,6 +126,7 @@ Shard ShardWriter::publish_part(int64_t part, int64_t tokens, Shard shard) const
 Shard ShardWriter::publish_tail(int64_t part, int64_t skipped, int64_t tokens, Shard shard) const {
   const Path target = layout_.folder / shard.file;
   if (!is_file(target)) {
+    trim_part(path_of(part), skipped + tokens);
     const Shard whole{.file = path_of(part).filename(), .tokens = skipped + tokens};
     const TokenStream source(path_of(part).parent_path(), {&whole, 1}, whole.split, kLargestStoredVocabulary);
     StagedFile staged(target);
