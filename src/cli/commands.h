@@ -16,7 +16,9 @@ Command bench_command();
 Command sample_command();
 
 // models
+Command export_command();
 
 // evaluation
+Command chat_command();
 
 }  // namespace gptsmith

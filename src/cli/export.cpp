@@ -64,20 +64,12 @@ int64_t export_folder(const ExportSettings& settings) {
 }
 
 int64_t export_gguf(const ExportSettings& settings) {
-  const Path target = std::filesystem::absolute(settings.out);
-  if (is_file(target) || is_folder(target)) {
-    throw InputError("{} already exists; give --out the name of a new file, such as model.gguf",
-                     settings.out);
-  }
+  const Path target = settings.out;
+  require_new_file(target);
   const ModelFiles files(settings.model);
-  const auto tokenizer = files.tokenizer();
-  if (!tokenizer) {
-    throw InputError("{} has no tokenizer, which GGUF needs; copy the tokenizer's files there",
-                     settings.model);
-  }
+  const auto tokenizer = files.require_tokenizer();
   constexpr std::array kTypes = {GgufType::f32, GgufType::bf16, GgufType::f16, GgufType::q8_0};
 
-  make_folder(target.parent_path());
   StagedFile staged(target);
   write_gguf(staged.file(), {.name = target.stem(),
                              .config = files.config(),

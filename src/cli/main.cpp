@@ -17,11 +17,16 @@ std::vector<Command> all_commands() {
       prepare_command(), tokenize_command(),
 
       // training
-      train_command(), plan_command(), bench_command(), sample_command(),
+      train_command(),
+      plan_command(),
+      bench_command(),
+      sample_command(),
 
       // evaluation
+      chat_command(),
 
       // models
+      export_command(),
   };
 }
 

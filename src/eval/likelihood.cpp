@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <numbers>
 
+#include "data/windows.h"
 #include "eval/statistics.h"
 
 namespace gptsmith {
@@ -21,8 +22,11 @@ Report loss_report(std::span<const Outcome> outcomes) {
 
 class LossTask final : public Task {
  public:
-  LossTask(Windows windows, int64_t context, int64_t count)
-      : windows_(std::move(windows)), context_(context), count_(std::min(count, windows_.per_epoch())) {}
+  // A split that is shorter than the context is still worth scoring.
+  LossTask(const Dataset& dataset, Split split, int64_t context, std::optional<int64_t> limit)
+      : context_(std::min(context, dataset.tokens(split) - 1)),
+        windows_(dataset, split, {.context = context_, .shuffle = false}),
+        count_(limit ? std::min(windows_.per_epoch(), (*limit - 1) / context_ + 1) : windows_.per_epoch()) {}
 
   std::string procedure() const override {
     return fmt::format("{} of {} windows of {} tokens", count_, windows_.per_epoch(), context_);
@@ -49,8 +53,8 @@ class LossTask final : public Task {
   Report report(std::span<const Outcome> outcomes) const override { return loss_report(outcomes); }
 
  private:
-  Windows windows_;
   int64_t context_;
+  Windows windows_;
   int64_t count_;
 };
 
@@ -99,8 +103,9 @@ class PerplexityTask final : public Task {
 
 }  // namespace
 
-std::unique_ptr<Task> loss_task(Windows windows, int64_t context, int64_t count) {
-  return std::make_unique<LossTask>(std::move(windows), context, count);
+std::unique_ptr<Task> loss_task(const Dataset& dataset, Split split, int64_t context,
+                                std::optional<int64_t> limit) {
+  return std::make_unique<LossTask>(dataset, split, context, limit);
 }
 
 std::unique_ptr<Task> perplexity_task(std::vector<Token> tokens, const Tokenizer& tokenizer, int64_t context,

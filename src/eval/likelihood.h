@@ -3,14 +3,15 @@
 
 #include <memory>
 
-#include "data/windows.h"
+#include "data/dataset.h"
 #include "eval/task.h"
 
 namespace gptsmith {
 
-// Scores `count` of the windows, spread evenly over them, or all if there are no more. They are unshuffled
-// and `context` long. Reports loss and perplexity.
-std::unique_ptr<Task> loss_task(Windows windows, int64_t context, int64_t count);
+// Scores a split that has at least two tokens, in the windows of training. With a limit, it takes the fewest
+// windows that hold that many tokens, spread evenly over the split. Reports loss and perplexity.
+std::unique_ptr<Task> loss_task(const Dataset& dataset, Split split, int64_t context,
+                                std::optional<int64_t> limit);
 
 // Scores every token but the first, once. Each window ends `stride` tokens after the one before, and scores
 // only those. There are at least two tokens, and 1 <= stride <= context. Also reports bits per byte.

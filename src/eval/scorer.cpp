@@ -40,7 +40,7 @@ double divergence_of(std::span<const float> p, std::span<const float> q) {
 
 }  // namespace
 
-std::vector<Outcome> Scorer::score(const Task& task, ItemShare share,
+std::vector<Outcome> Scorer::score(const Task& task, Communicator& communicator,
                                    const std::function<void(int64_t)>& on_progress) const {
   std::vector<Outcome> outcomes(task.items() * task.outcomes_per_item());
   Passage batch;
@@ -49,7 +49,7 @@ std::vector<Outcome> Scorer::score(const Task& task, ItemShare share,
     score_batch(std::exchange(batch, {}), outcomes);
     if (on_progress) on_progress(std::exchange(items_in_batch, 0));
   };
-  for (int64_t item = share.rank; item < task.items(); item += share.ranks) {
+  for (int64_t item = communicator.rank(); item < task.items(); item += communicator.ranks()) {
     for (const Passage& passage : task.passages(item)) {
       if (batch.size() + passage.size() > options_.batch_tokens) flush();
       batch.append(passage, item * task.outcomes_per_item());
@@ -57,6 +57,8 @@ std::vector<Outcome> Scorer::score(const Task& task, ItemShare share,
     ++items_in_batch;
   }
   flush();
+  communicator.sum(
+      {reinterpret_cast<double*>(outcomes.data()), outcomes.size() * sizeof(Outcome) / sizeof(double)});
   return outcomes;
 }
 
@@ -66,8 +68,8 @@ void Scorer::rehearse() const {
   for (int64_t rows = options_.batch_tokens; rows > std::max<int64_t>(0, options_.batch_tokens - 64);
        --rows) {
     Passage passage{.probes = std::vector<Probe>(rows)};
-    for (int64_t left = rows; left > 0; left -= model_.config().context) {
-      passage.add_sequence(std::vector<Token>(std::min(left, model_.config().context)));
+    for (int64_t left = rows; left > 0; left -= options_.context) {
+      passage.add_sequence(std::vector<Token>(std::min(left, options_.context)));
     }
     Outcome unused;
     score_batch(passage, {&unused, 1});

@@ -5,17 +5,13 @@
 
 #include "eval/task.h"
 #include "model/gpt2.h"
+#include "ops/collectives.h"
 
 namespace gptsmith {
 
-// Of every `ranks` items, this process scores number `rank`.
-struct ItemShare {
-  int64_t rank = 0;
-  int64_t ranks = 1;
-};
-
 struct ScorerOptions {
-  int64_t batch_tokens = 0;  // At least the context that the task was made for.
+  int64_t context = 0;       // The one that the task was made for.
+  int64_t batch_tokens = 0;  // A batch has room for this many, or for one context if that is more.
   int64_t head_rows = kHeadGranule;
   const Gpt2* reference = nullptr;  // Optional. It has the model's vocabulary, back end and arena.
   int threads = 1;                  // For the divergence from it.
@@ -23,11 +19,13 @@ struct ScorerOptions {
 
 class Scorer {
  public:
-  Scorer(const Gpt2& model, const ScorerOptions& options) : model_(model), options_(options) {}
+  Scorer(const Gpt2& model, const ScorerOptions& options) : model_(model), options_(options) {
+    options_.batch_tokens = std::max(options.batch_tokens, options.context);
+  }
 
-  // Other ranks' outcomes are zero, so adding up all ranks' results gives the whole task's, with no rounding.
-  // `on_progress` is told how many more items are done.
-  std::vector<Outcome> score(const Task& task, ItemShare share = {},
+  // The ranks share the items out. Each gets all the outcomes, which do not depend on the number of ranks.
+  // `on_progress` is told how many more of this rank's items are done.
+  std::vector<Outcome> score(const Task& task, Communicator& communicator,
                              const std::function<void(int64_t)>& on_progress = {}) const;
 
   // The most that score() ever asks of the arena and the workspace. For a rehearsal.

@@ -119,6 +119,15 @@ void require_vacant(const Path& folder) {
                    folder.string());
 }
 
+void require_new_file(const Path& file) {
+  std::error_code ignored;
+  if (!file.has_filename()) throw InputError("'{}' is not the name of a file", file.string());
+  if (std::filesystem::exists(std::filesystem::symlink_status(file, ignored))) {
+    throw InputError("{} already exists, and nothing is overwritten. Choose a new file name", file.string());
+  }
+  if (file.has_parent_path()) make_folder(file.parent_path());
+}
+
 bool is_leftover(const Path& path) {
   const std::string name = path.filename().string();
   return name.starts_with('.') && name.find(kStagingMark) != std::string::npos;

@@ -51,6 +51,8 @@ class StagedFolder {
 
 // Throws InputError unless the path is missing or is a folder that holds nothing but leftovers.
 void require_vacant(const Path& folder);
+// Throws InputError if anything has that name. Makes missing parents.
+void require_new_file(const Path& file);
 
 // Whether the name is one that staging uses, so that a crash may have left it behind.
 bool is_leftover(const Path& path);

@@ -1,0 +1,1 @@
+gptsmith_test(eval gptsmith_eval gptsmith_test_support)

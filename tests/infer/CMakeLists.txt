@@ -1,0 +1,1 @@
+gptsmith_test(infer gptsmith_infer gptsmith_cpu gptsmith_test_support)
