@@ -14,7 +14,8 @@ namespace {
 std::vector<Command> all_commands() {
   return {
       // data
-      prepare_command(), tokenize_command(),
+      prepare_command(),
+      tokenize_command(),
 
       // training
       train_command(),
@@ -23,6 +24,7 @@ std::vector<Command> all_commands() {
       sample_command(),
 
       // evaluation
+      eval_command(),
       chat_command(),
 
       // models
