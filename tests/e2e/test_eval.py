@@ -21,6 +21,15 @@ def events_of(run):
     return [json.loads(line) for line in (run / "metrics.jsonl").read_text().splitlines()]
 
 
+@pytest.fixture(scope="module")
+def tiny_run(gptsmith, tiny_run, tiny_data, tmp_path_factory):
+    """The shared run, trained on until it can spell its words."""
+    folder = tmp_path_factory.mktemp("fluent")
+    length = ["--steps", 600, "--batch-tokens", 512, "--lr", 0.005]
+    gptsmith("train", "--from", tiny_run, "--data", tiny_data, "--out", folder, *length)
+    return folder
+
+
 @pytest.fixture
 def evaluate(gptsmith, tiny_run):
     return lambda task, data, *more: gptsmith.json("eval", tiny_run, "--task", task, "--data", data, *more)
@@ -72,16 +81,10 @@ def test_lambada(evaluate, tmp_path):
     assert evaluate("lambada", items, "--variant", "last-token", "--limit", 1)["acc"] == 1
 
 
-def test_divergence_grows_as_a_model_is_trained_away(gptsmith, evaluate, tiny_run, tiny_data, tmp_path):
-    def divergence_after(steps):
-        run = tmp_path / f"after-{steps}"
-        gptsmith(
-            "train", "--from", tiny_run, "--data", tiny_data, "--out", run, "--steps", steps, "--lr", 0.01
-        )
-        return evaluate("loss", tiny_data, "--reference", run)["kl_divergence"]
-
+def test_divergence_appears_once_a_model_is_trained_away(gptsmith, evaluate, tiny_run, tiny_data, tmp_path):
+    gptsmith("train", "--from", tiny_run, "--data", tiny_data, "--out", tmp_path, "--steps", 1, "--lr", 0.01)
     assert evaluate("loss", tiny_data, "--reference", tiny_run)["kl_divergence"] == 0
-    assert divergence_after(1) > 1e-3
+    assert evaluate("loss", tiny_data, "--reference", tmp_path)["kl_divergence"] > 1e-3
 
 
 @pytest.mark.parametrize(
