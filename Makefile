@@ -18,6 +18,8 @@ export GPTSMITH_BUILD := $(abspath $(BUILD))
 setup = $(if $(filter no,$(SETUP)),,tools/setup $(1))
 arrow = $(if $(filter no,$(SETUP)),,pkg-config --atleast-version=20 parquet || tools/environment arrow >/dev/null \
 	|| echo "warning: Apache Arrow could not be installed, so Parquet files cannot be read" >&2)
+cudnn = $(if $(filter no,$(SETUP)),,! PATH="$$PATH:/usr/local/cuda/bin" command -v nvcc >/dev/null \
+	|| tools/environment cudnn >/dev/null || echo "warning: cuDNN's headers could not be installed" >&2)
 configure = cmake -S . -B $(1) -G Ninja --log-level=WARNING -DCMAKE_UNITY_BUILD=ON $(CMAKE_FLAGS) $(2)
 python = "$$(tools/environment $(1))/bin/python"
 benchmarks = $(if $(ONLY),bench/$(ONLY).py,$(shell find bench -maxdepth 1 -name '*.py' -perm -u+x | sort))
@@ -27,6 +29,7 @@ benchmarks = $(if $(ONLY),bench/$(ONLY).py,$(shell find bench -maxdepth 1 -name 
 program:
 	@$(call setup,build)
 	@$(arrow)
+	@$(cudnn)
 	@$(call configure,$(BUILD))
 	@cmake --build $(BUILD) -j $(JOBS) --target gptsmith
 
@@ -37,6 +40,7 @@ quickstart: program
 test-programs:
 	@$(call setup,build test)
 	@$(arrow)
+	@$(cudnn)
 	@$(call configure,$(BUILD),-DGPTSMITH_TESTS=ON)
 	@cmake --build $(BUILD) -j $(JOBS)
 

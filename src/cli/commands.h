@@ -19,7 +19,6 @@ Command sample_command();
 Command export_command();
 
 // evaluation
-Command eval_command();
 Command chat_command();
 
 }  // namespace gptsmith

@@ -38,7 +38,7 @@ std::unique_ptr<Backend> open_device(const DeviceSettings& settings, int local_r
 std::unique_ptr<Transport> device_transport(Backend& backend, Communicator& communicator,
                                             double timeout_seconds) {
   if (backend.traits().host_memory) return nullptr;
-  throw InputError("{} ranks cannot exchange GPU memory within {} s", communicator.ranks(), timeout_seconds);
+  return cuda::make_transport(backend, communicator, timeout_seconds);
 }
 
 std::string describe_device(const Backend& backend, const DeviceSettings& settings) {

@@ -24,7 +24,6 @@ std::vector<Command> all_commands() {
       sample_command(),
 
       // evaluation
-      eval_command(),
       chat_command(),
 
       // models

@@ -4,6 +4,7 @@
 #include <memory>
 
 #include "ops/backend.h"
+#include "ops/collectives.h"
 
 namespace gptsmith::cuda {
 
@@ -23,5 +24,11 @@ Traits traits(const Options& options);
 
 // Throws an InputError that says what is missing: the build, the driver, the card or a library.
 std::unique_ptr<Backend> make_backend(const Options& options);
+
+// Joins the GPUs of all ranks through NCCL. Every rank calls it, with the very object that make_backend()
+// gave it, which must outlive the transport. An exchange that stalls for `timeout_seconds` is abandoned, and
+// the back end's next download() or finish() throws.
+std::unique_ptr<Transport> make_transport(Backend& backend, Communicator& communicator,
+                                          double timeout_seconds);
 
 }  // namespace gptsmith::cuda

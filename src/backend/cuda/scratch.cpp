@@ -14,25 +14,28 @@ int64_t partial_sums(const Tensor& summed) { return stripes_for(summed.rows) * s
 int64_t scratch_of(const LayerNormBackward& op) { return 2 * partial_sums(op.input); }
 
 // The bias in the activations' type follows cuBLASLt's part.
-int64_t scratch_of(const Linear& op) { return kMatmulScratch + op.bias.bytes(); }
+int64_t scratch_of(const Linear& op) { return matmul_scratch(op.out.count()) + op.bias.bytes(); }
 
-int64_t scratch_of(const LinearBackward& op) { return std::max(kMatmulScratch, partial_sums(op.d_out)); }
+int64_t scratch_of(const LinearBackward& op) {
+  return std::max(matmul_scratch(std::max(op.input.count(), op.weight.count())), partial_sums(op.d_out));
+}
 
-int64_t scratch_of(const Attention& /*op*/) { return kMiB; }
+int64_t scratch_of(const Attention& /*op*/) { return kCudnnFixedScratch; }
 
 int64_t scratch_of(const AttentionBackward& op) {
   const int64_t ours = op.log_sum_exp.bytes();
   if (op.qkv.dtype != DType::bf16) return ours;
-  int64_t longest = 0;
-  for (const Sequence& sequence : op.sequences.on_host) longest = std::max<int64_t>(longest, sequence.length);
-  const int64_t pairs = op.qkv.rows * op.heads * round_up(longest, 128);
-  return ours + kMiB + std::min(2 * pairs + op.out.count() * kFloat, kAttentionScratchLimit);
+  const int64_t cudnn = cudnn_backward_bytes(op.qkv.rows, longest(op.sequences), op.heads, op.out.columns);
+  return std::max(ours, kCudnnFixedScratch + std::min(cudnn, kAttentionScratchLimit));
 }
 
-int64_t scratch_of(const Logits& /*op*/) { return kMatmulScratch; }
+int64_t scratch_of(const Logits& op) { return matmul_scratch(op.out.count()); }
 
-// One row of f32 logits follows cuBLASLt's part, for a chunk too short to hold one.
-int64_t scratch_of(const HeadLoss& op) { return kMatmulScratch + op.logits.columns * kFloat; }
+// The last part is a row of f32 logits, for a chunk too short to hold one.
+int64_t scratch_of(const HeadLoss& op) {
+  return matmul_scratch(std::max({op.logits.count(), op.hidden.count(), op.token_table.count()})) +
+         op.logits.columns * kFloat;
+}
 
 template <typename Op>
 int64_t scratch_of(const Op& /*op*/) {

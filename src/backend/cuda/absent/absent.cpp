@@ -16,4 +16,9 @@ std::unique_ptr<Backend> make_backend(const Options& /*options*/) {
       "-DGPTSMITH_CUDA=ON (see docs/gpu.md)");
 }
 
+std::unique_ptr<Transport> make_transport(Backend& /*backend*/, Communicator& /*communicator*/,
+                                          double /*timeout_seconds*/) {
+  throw Error("this gptsmith was built without NCCL");
+}
+
 }  // namespace gptsmith::cuda

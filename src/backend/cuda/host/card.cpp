@@ -1,0 +1,101 @@
+#include "backend/cuda/host/card.h"
+
+#include <array>
+
+#include "backend/cuda/host/status.h"
+#include "backend/cuda/kernels/kernels.h"
+#include "backend/cuda/precision.h"
+#include "core/error.h"
+
+namespace gptsmith::cuda {
+namespace {
+
+struct DataSheet {
+  std::string_view name_start;
+  double fp32;  // TFLOP/s, without sparsity.
+  double tf32;
+  double bf16;
+};
+
+constexpr std::array kDataSheets = {
+    DataSheet{"NVIDIA A100-", 19.5, 156, 312},
+    DataSheet{"NVIDIA A100 80GB", 19.5, 156, 312},
+    DataSheet{"NVIDIA H100 80GB HBM3", 67, 494.5, 989},
+};
+
+constexpr int kOldestCapability = 75;
+constexpr int kAmpere = 80;
+
+cudaDeviceProp properties_of(int gpu) {
+  cudaDeviceProp properties{};
+  check(cudaGetDeviceProperties(&properties, gpu), "describe itself");
+  return properties;
+}
+
+int capability_of(const cudaDeviceProp& properties) { return 10 * properties.major + properties.minor; }
+
+void require_gpu(int gpu) {
+  int driver = 0;
+  check(cudaDriverGetVersion(&driver), "name its driver");
+  if (driver == 0) throw InputError("no NVIDIA driver is installed here; use --device cpu");
+  int count = 0;
+  const cudaError_t status = cudaGetDeviceCount(&count);
+  if (status == cudaErrorInsufficientDriver) {
+    throw InputError(
+        "the NVIDIA driver supports CUDA {}.{}, and gptsmith was built for CUDA {}; update the driver, or "
+        "use --device cpu",
+        driver / 1000, driver % 1000 / 10, CUDART_VERSION / 1000);
+  }
+  if (status != cudaSuccess) {
+    throw InputError("no GPU can be used: {}; check nvidia-smi and CUDA_VISIBLE_DEVICES, or use --device cpu",
+                     cudaGetErrorString(status));
+  }
+  if (gpu >= count) {
+    throw InputError("GPU {} is wanted, but this host shows only {}; start at most one rank for each GPU",
+                     gpu, count);
+  }
+}
+
+}  // namespace
+
+bool is_built() { return true; }
+
+int gpu_count() {
+  int count = 0;
+  return cudaGetDeviceCount(&count) == cudaSuccess ? count : 0;
+}
+
+bool has_narrow_arithmetic(int gpu) {
+  return gpu >= gpu_count() || capability_of(properties_of(gpu)) >= kAmpere;
+}
+
+std::optional<double> Card::peak_flops(Precision precision) const {
+  // A slice of a card carries the card's name.
+  if (name.find("MIG") != std::string::npos) return std::nullopt;
+  for (const DataSheet& sheet : kDataSheets) {
+    if (!name.starts_with(sheet.name_start)) continue;
+    if (precision == Precision::bf16) return 1e12 * sheet.bf16;
+    return 1e12 * (precision == Precision::tf32 ? sheet.tf32 : sheet.fp32);
+  }
+  return std::nullopt;
+}
+
+Card select_card(int gpu) {
+  require_gpu(gpu);
+  const cudaDeviceProp properties = properties_of(gpu);
+  Card card{.name = properties.name,
+            .capability = capability_of(properties),
+            .multiprocessors = properties.multiProcessorCount};
+  if (card.capability < kOldestCapability) {
+    throw InputError("{} has compute capability {}.{}, and gptsmith needs 7.5 or more; use --device cpu",
+                     card.name, properties.major, properties.minor);
+  }
+  check(cudaSetDevice(gpu), "start");
+  if (!kernels::are_compiled_for_current_gpu()) {
+    throw InputError("this gptsmith has no kernels for {}; build it with -DCMAKE_CUDA_ARCHITECTURES={}",
+                     card.name, card.capability);
+  }
+  return card;
+}
+
+}  // namespace gptsmith::cuda

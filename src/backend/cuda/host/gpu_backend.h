@@ -1,0 +1,68 @@
+#pragma once
+
+#include "backend/cuda/cuda_backend.h"
+#include "backend/cuda/host/card.h"
+#include "backend/cuda/host/cublas.h"
+#include "backend/cuda/host/cudnn_attention.h"
+#include "backend/cuda/host/timeline.h"
+#include "backend/cuda/host/transfers.h"
+
+namespace gptsmith::cuda {
+
+// Queues every operation on one stream. Only download() and finish() wait for the GPU.
+class GpuBackend final : public Backend {
+ public:
+  explicit GpuBackend(const Options& options);
+  ~GpuBackend() override;
+
+  const Traits& traits() const override { return traits_; }
+  DeviceDescription describe() const override;
+  int64_t free_memory() const override;
+  DeviceMemory allocate(int64_t bytes) override;
+  void set_workspace(std::span<std::byte> workspace) override { workspace_ = workspace; }
+  void run(const Operation& operation) override;
+  void upload(const void* source, const Tensor& target) override;
+  void download(const Tensor& source, void* target) override;
+  void finish() override;
+
+  cudaStream_t stream() const { return stream_.get(); }
+  // The GPU is a setting of each thread, and any thread may use the back end.
+  void make_current() const;
+  // `check` runs after each wait for the GPU, and throws if the results cannot be trusted. It may be empty.
+  void check_after_waits(std::function<void()> check) { after_wait_ = std::move(check); }
+
+ private:
+  void open_fast_paths();
+
+  // operations.cpp: each operation as a series of kernels.
+  void dispatch(const Operation& operation);
+  template <typename Op>
+  void execute(const Op& op);
+  void execute(const Linear& op);
+  void execute(const LinearBackward& op);
+  void execute(const Logits& op);
+  void execute(const HeadLoss& op);
+  void execute(const Zero& op);
+  template <typename Op>
+  void launch(const Op& op);
+  void launch_fastest(const Product& op);
+  void launch_fastest(const Attention& op);
+  void launch_fastest(const AttentionBackward& op);
+  template <typename Op>
+  void launch_fastest(const Op& op);
+
+  int gpu_;
+  Card card_;
+  Precision precision_;
+  Traits traits_;
+  Stream stream_;
+  Transfers transfers_;
+  std::optional<Cublas> cublas_;  // A fast path is absent if it does not apply, or if it failed its check.
+  std::optional<CudnnAttention> cudnn_;
+  std::optional<Timeline> timeline_;
+  std::function<void()> after_wait_;
+  std::span<std::byte> workspace_;
+  Queue queue_;  // With just the current operation's scratch, so that a larger workspace changes no choice.
+};
+
+}  // namespace gptsmith::cuda

@@ -1,0 +1,137 @@
+// Each operation as a series of kernels, and each kernel by the fastest path that takes it.
+#include "backend/cuda/host/gpu_backend.h"
+#include "backend/cuda/host/status.h"
+#include "backend/cuda/scratch.h"
+#include "core/error.h"
+#include "ops/cost.h"
+
+namespace gptsmith::cuda {
+namespace {
+
+// How the timeline lists a kernel.
+struct Listing {
+  std::string label;
+  double flops = 0;
+};
+
+Listing listing_of(const Operation& op) { return {std::string(name_of(op)), cost_of(op).flops}; }
+Listing listing_of(const GeluBackward& /*op*/) { return {"GELU backward"}; }
+Listing listing_of(const CrossEntropy& /*op*/) { return {"cross-entropy"}; }
+Listing listing_of(const ColumnSums& op) { return {fmt::format("sums of {} columns", op.input.columns)}; }
+
+Listing listing_of(const Product& op) {
+  return {fmt::format("[{} x {}]{} [{} x {}]{}", op.left.rows, op.left.columns, op.transpose_left ? "'" : "",
+                      op.right.rows, op.right.columns, op.transpose_right ? "'" : ""),
+          2 * static_cast<double>(op.out.rows * op.columns() * op.depth())};
+}
+
+Tensor addend_for(const Tensor& gradient, Write write) {
+  return write == Write::accumulate ? gradient : Tensor{};
+}
+
+// Without gradients the logits can be f32, half as many rows at a time. That matters for scoring GPT-2's own
+// weights, whose logits lie near -100, where bf16 has steps of 0.5.
+Tensor logits_space(const HeadLoss& op, const Queue& queue) {
+  if (op.d_hidden || op.logits.dtype == DType::f32) return op.logits;
+  const bool fits = op.logits.rows >= 2 && reinterpret_cast<uintptr_t>(op.logits.data) % sizeof(float) == 0;
+  if (fits) return {op.logits.data, DType::f32, op.logits.rows / 2, op.logits.columns};
+  return {queue.scratch.last(op.logits.columns * sizeof(float)).data(), DType::f32, 1, op.logits.columns};
+}
+
+}  // namespace
+
+template <typename Op>
+void GpuBackend::launch(const Op& op) {
+  if (!timeline_) return launch_fastest(op);
+  auto [label, flops] = listing_of(op);
+  timeline_->time(std::move(label), flops, [&] { launch_fastest(op); });
+}
+
+template <typename Op>
+void GpuBackend::launch_fastest(const Op& op) {
+  kernels::run(op, queue_);
+}
+
+void GpuBackend::launch_fastest(const Product& op) {
+  if (!cublas_ || !cublas_->try_run(op, queue_)) kernels::run(op, queue_);
+}
+
+void GpuBackend::launch_fastest(const Attention& op) {
+  if (!cudnn_ || !cudnn_->try_run(op, queue_)) kernels::run(op, queue_);
+}
+
+void GpuBackend::launch_fastest(const AttentionBackward& op) {
+  if (!cudnn_ || !cudnn_->try_run(op, queue_)) kernels::run(op, queue_);
+}
+
+template <typename Op>
+void GpuBackend::execute(const Op& op) {
+  if constexpr (std::is_same_v<Op, LayerNorm> || std::is_same_v<Op, LayerNormBackward>) {
+    if (op.input.columns > kMaxNormWidth) {
+      throw InputError("a GPU takes a --width of at most {}, not {}; use --device cpu", kMaxNormWidth,
+                       op.input.columns);
+    }
+  }
+  launch(op);
+}
+
+void GpuBackend::execute(const Linear& op) {
+  Tensor bias = op.bias;
+  if (bias.dtype != op.out.dtype) {
+    bias = {&queue_.scratch[matmul_scratch(op.out.count())], op.out.dtype, 1, op.bias.columns};
+    launch(Copy{.source = op.bias, .target = bias});
+  }
+  launch(Product{.left = op.input, .right = op.weight, .bias = bias, .addend = op.residual, .out = op.out});
+  if (op.activated) launch(Gelu{.input = op.out, .out = op.activated});
+}
+
+// The input's gradient comes last, because it may overwrite the input.
+void GpuBackend::execute(const LinearBackward& op) {
+  launch(ColumnSums{.input = op.d_out, .out = op.d_bias, .write = op.write});
+  launch(Product{.left = op.input,
+                 .transpose_left = true,
+                 .right = op.d_out,
+                 .addend = addend_for(op.d_weight, op.write),
+                 .out = op.d_weight});
+  launch(Product{.left = op.d_out, .right = op.weight, .transpose_right = true, .out = op.d_input});
+  if (op.gelu_input) launch(GeluBackward{.input = op.gelu_input, .gradient = op.d_input});
+}
+
+void GpuBackend::execute(const Logits& op) {
+  const Tensor table = op.token_table.slice_rows(0, std::min(op.token_table.rows, op.out.columns));
+  launch(Product{.left = op.hidden, .right = table, .transpose_right = true, .out = op.out});
+}
+
+void GpuBackend::execute(const HeadLoss& op) {
+  const Tensor space = logits_space(op, queue_);
+  for (int64_t first = 0; first < op.hidden.rows; first += space.rows) {
+    const int64_t rows = std::min(space.rows, op.hidden.rows - first);
+    const Tensor hidden = op.hidden.slice_rows(first, rows);
+    const Tensor logits = space.slice_rows(0, rows);
+    execute(Logits{.hidden = hidden, .token_table = op.token_table, .vocab = op.vocab, .out = logits});
+    launch(CrossEntropy{.logits = logits,
+                        .vocab = op.vocab,
+                        .targets = op.targets.slice_rows(first, rows),
+                        .losses = op.losses.slice_rows(first, rows),
+                        .predictions = op.predictions ? op.predictions.slice_rows(first, rows) : Tensor{},
+                        .to_gradient = static_cast<bool>(op.d_hidden),
+                        .scale = op.scale});
+    if (!op.d_hidden) continue;
+    launch(Product{.left = logits, .right = op.token_table, .out = op.d_hidden.slice_rows(first, rows)});
+    launch(Product{.left = logits,
+                   .transpose_left = true,
+                   .right = hidden,
+                   .addend = addend_for(op.d_token_table, first == 0 ? op.write : Write::accumulate),
+                   .out = op.d_token_table});
+  }
+}
+
+void GpuBackend::execute(const Zero& op) {
+  check(cudaMemsetAsync(op.target.data, 0, op.target.bytes(), stream()), "clear a tensor");
+}
+
+void GpuBackend::dispatch(const Operation& operation) {
+  std::visit([this](const auto& op) { execute(op); }, operation);
+}
+
+}  // namespace gptsmith::cuda

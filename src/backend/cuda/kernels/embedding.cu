@@ -1,0 +1,162 @@
+// Operations that pick rows by index.
+#include "backend/cuda/kernels/common.cuh"
+
+namespace gptsmith::cuda::kernels {
+namespace {
+
+// A block for each row, with a thread for each pack as far as kBlock allows.
+Grid row_grid(int64_t blocks, int64_t width) {
+  return {.blocks = blocks, .threads = std::min<int64_t>(round_up(divide_up(width, kPack), kWarp), kBlock)};
+}
+
+template <typename T>
+__global__ void embed_kernel(Embed op) {
+  const int64_t row = block_index();
+  const T* token = row_of<T>(op.token_table, values_of<int32_t>(op.tokens)[row]);
+  const T* position = row_of<T>(op.position_table, values_of<int32_t>(op.positions)[row]);
+  for (int column = thread_index() * kPack; column < op.out.columns; column += block_threads() * kPack) {
+    const int64_t count = op.out.columns - column;
+    const Pack<T> a = load(token + column, count);
+    const Pack<T> b = load(position + column, count);
+    store(row_of<T>(op.out, row) + column, count, make_pack<T>([&](int i) { return a[i] + b[i]; }));
+  }
+}
+
+template <typename T>
+__global__ void gather_rows_kernel(GatherRows op) {
+  const int64_t row = block_index();
+  const T* source = row_of<T>(op.input, values_of<int32_t>(op.indices)[row]);
+  for (int column = thread_index() * kPack; column < op.out.columns; column += block_threads() * kPack) {
+    const int64_t count = op.out.columns - column;
+    store(row_of<T>(op.out, row) + column, count, load(source + column, count));
+  }
+}
+
+// table[indices[i]] += rows[i]
+//
+// Without atomics or a sort: the table's rows are dealt out to the blocks. Each block reads all the indices,
+// which stay in the cache, marks those that are its own, and adds their rows in order.
+struct Scatter {
+  Tensor indices;
+  Tensor rows;
+  Tensor table;
+};
+
+constexpr int kScatterBlocks = 1024;  // At most, and a power of two.
+constexpr int kMarkWords = 2048;
+constexpr int kScatterGroup = 4;  // Rows in flight. A common token's thousands of rows all fall to one block.
+
+// A bit for each of a run of indices.
+struct Marks {
+  uint32_t words[kMarkWords];
+};
+
+__device__ inline void mark_own_indices(const int32_t* indices, int count, Marks& marks) {
+  constexpr int kInFlight = 8;
+  const auto owner_mask = static_cast<int32_t>(gridDim.x - 1);
+  for (int word = warp_index() * kInFlight; word * kWarp < count;
+       word += block_threads() / kWarp * kInFlight) {
+    int32_t owners[kInFlight];
+    repeat<kInFlight>([&](int i) {
+      const int at = (word + i) * kWarp + lane_index();
+      owners[i] = at < count ? indices[at] & owner_mask : -1;
+    });
+    repeat<kInFlight>([&](int i) {
+      const uint32_t own = ballot(owners[i] == block_index());
+      if (lane_index() == 0) marks.words[word + i] = own;
+    });
+  }
+}
+
+class MarkReader {
+ public:
+  __device__ MarkReader(const Marks& marks, int count) : marks_(marks), words_((count + kWarp - 1) / kWarp) {}
+
+  // The next marked place, or -1.
+  __device__ int next() {
+    while (pending_ == 0) {
+      if (word_ == words_) return -1;
+      pending_ = marks_.words[word_++];
+    }
+    const int bit = __ffs(static_cast<int>(pending_)) - 1;
+    pending_ &= pending_ - 1;
+    return (word_ - 1) * kWarp + bit;
+  }
+
+ private:
+  const Marks& marks_;
+  int words_;
+  int word_ = 0;
+  uint32_t pending_ = 0;
+};
+
+// One pack of columns. The table's row stays in registers for as long as the index repeats.
+template <typename T>
+__device__ void add_marked_rows(const Scatter& op, int64_t first_row, MarkReader reader, int column) {
+  const int64_t count = op.rows.columns - column;
+  float* open_row = nullptr;
+  Pack<float> sums{};
+  for (bool is_done = false; !is_done;) {
+    float* targets[kScatterGroup];
+    Pack<T> addends[kScatterGroup];
+    repeat<kScatterGroup>([&](int k) {
+      const int place = reader.next();
+      is_done = place < 0;
+      targets[k] = nullptr;
+      if (is_done) return;
+      addends[k] = load(row_of<T>(op.rows, first_row + place) + column, count);
+      targets[k] = row_of<float>(op.table, values_of<int32_t>(op.indices)[first_row + place]) + column;
+    });
+    repeat<kScatterGroup>([&](int k) {
+      if (targets[k] != open_row) {
+        if (open_row != nullptr) store(open_row, count, sums);
+        open_row = targets[k];
+        if (open_row != nullptr) sums = load(open_row, count);
+      }
+      if (open_row != nullptr) sums = make_pack<float>([&](int i) { return sums[i] + addends[k][i]; });
+    });
+  }
+}
+
+template <typename T>
+__global__ void scatter_kernel(Scatter op) {
+  Marks& marks = shared_memory<Marks>();
+  constexpr int64_t kRun = int64_t{kMarkWords} * kWarp;
+  for (int64_t first = 0; first < op.rows.rows; first += kRun) {
+    const int count = static_cast<int>(std::min(int64_t{kRun}, op.rows.rows - first));
+    mark_own_indices(values_of<int32_t>(op.indices) + first, count, marks);
+    __syncthreads();
+    for (int column = thread_index() * kPack; column < op.rows.columns; column += block_threads() * kPack) {
+      add_marked_rows<T>(op, first, MarkReader(marks, count), column);
+    }
+    __syncthreads();
+  }
+}
+
+void scatter(const Scatter& op, const Queue& queue) {
+  const auto useful = static_cast<uint64_t>(std::min({op.table.rows, op.rows.rows, int64_t{kScatterBlocks}}));
+  Grid grid = row_grid(static_cast<int64_t>(std::bit_ceil(useful)), op.rows.columns);
+  grid.shared_bytes = sizeof(Marks);
+  with_type(op.rows.dtype, [&]<typename T>(T) { launch(scatter_kernel<T>, grid, queue, op); });
+}
+
+}  // namespace
+
+void run(const Embed& op, const Queue& queue) {
+  with_type(op.out.dtype, [&]<typename T>(T) {
+    launch(embed_kernel<T>, row_grid(op.out.rows, op.out.columns), queue, op);
+  });
+}
+
+void run(const EmbedBackward& op, const Queue& queue) {
+  scatter({.indices = op.tokens, .rows = op.d_out, .table = op.d_token_table}, queue);
+  scatter({.indices = op.positions, .rows = op.d_out, .table = op.d_position_table}, queue);
+}
+
+void run(const GatherRows& op, const Queue& queue) {
+  with_type(op.out.dtype, [&]<typename T>(T) {
+    launch(gather_rows_kernel<T>, row_grid(op.out.rows, op.out.columns), queue, op);
+  });
+}
+
+}  // namespace gptsmith::cuda::kernels

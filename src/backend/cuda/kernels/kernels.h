@@ -1,0 +1,96 @@
+// Our own kernels. Each function queues its work and returns.
+//
+// All of them read and write 16 bytes at a time where the address allows it, index with 64 bits, and sum in
+// an order that the shapes fix: there are no atomics.
+#pragma once
+
+#include <cuda_runtime_api.h>
+
+#include "ops/operations.h"
+
+namespace gptsmith::cuda {
+
+// Where work runs. `scratch` holds at least what scratch.h gives for the operation.
+struct Queue {
+  cudaStream_t stream = nullptr;
+  std::span<std::byte> scratch;
+};
+
+// out = left right (+ bias) (+ addend), summed in f32. If the product is narrower than `out`, it fills the
+// first columns.
+struct Product {
+  Tensor left;
+  bool transpose_left = false;
+  Tensor right;  // Of left's type.
+  bool transpose_right = false;
+  Tensor bias;    // Optional, of out's type.
+  Tensor addend;  // Optional, of out's type and shape. It may be `out`.
+  Tensor out;     // Of left's type, or f32.
+
+  int64_t depth() const { return transpose_left ? left.rows : left.columns; }
+  int64_t columns() const { return transpose_right ? right.rows : right.columns; }
+};
+
+// gradient *= the slope of GELU at input
+struct GeluBackward {
+  Tensor input;
+  Tensor gradient;
+};
+
+// The sum of each column.
+struct ColumnSums {
+  Tensor input;
+  Tensor out;  // [1, columns] f32
+  Write write = Write::overwrite;
+};
+
+// One chunk of HeadLoss, once its logits are there.
+struct CrossEntropy {
+  Tensor logits;  // With `to_gradient`, replaced by the gradient of scale * sum(losses).
+  int64_t vocab = 0;
+  Tensor targets;
+  Tensor losses;
+  Tensor predictions;  // Optional.
+  bool to_gradient = false;
+  float scale = 0;
+};
+
+// A layer norm gives each thread of a block eight channels.
+constexpr int64_t kMaxNormWidth = 4096;
+
+namespace kernels {
+
+bool are_compiled_for_current_gpu();
+
+void run(const Embed& op, const Queue& queue);
+void run(const EmbedBackward& op, const Queue& queue);
+void run(const GatherRows& op, const Queue& queue);
+
+void run(const LayerNorm& op, const Queue& queue);
+void run(const LayerNormBackward& op, const Queue& queue);
+
+void run(const Gelu& op, const Queue& queue);
+void run(const GeluBackward& op, const Queue& queue);
+void run(const Dropout& op, const Queue& queue);
+void run(const Blend& op, const Queue& queue);
+void run(const Copy& op, const Queue& queue);
+
+void run(const ColumnSums& op, const Queue& queue);
+// The last stage of a sum over rows: `input` holds a row of f32 partial sums for each stripe.
+void add_stripes(const ColumnSums& op, const Queue& queue);
+
+// The log-sum-exp is natural, and a sequence's is ordered by head and then by token, as cuDNN has it.
+void run(const Attention& op, const Queue& queue);
+void run(const AttentionBackward& op, const Queue& queue);
+void run(const CachedAttention& op, const Queue& queue);
+
+void run(const CrossEntropy& op, const Queue& queue);
+
+void run(const Summarize& op, const Queue& queue);
+void run(const AdamW& op, const Queue& queue);
+
+// Plain and slow: cuBLASLt's check, and its substitute where it has no algorithm.
+void run(const Product& op, const Queue& queue);
+
+}  // namespace kernels
+}  // namespace gptsmith::cuda

@@ -1,0 +1,160 @@
+// Layer norm. A block spans a row and each thread keeps the same eight channels throughout, so rows are read
+// once and the sums for the gain and the bias stay in registers. A block takes several rows at a time, to
+// have enough loads in flight and to share its barriers among them.
+#include "backend/cuda/kernels/common.cuh"
+#include "backend/cuda/scratch.h"
+
+namespace gptsmith::cuda::kernels {
+namespace {
+
+constexpr int kMaxNormThreads = kMaxNormWidth / kPack;
+
+constexpr int kNormRows = 2;
+
+// A thread's channels of kNormRows rows.
+template <typename T>
+struct NormRows {
+  Pack<T> packs[kNormRows];
+
+  __device__ NormRows(const Tensor& tensor, int64_t first_row) {
+    repeat<kNormRows>(
+        [&](int r) { packs[r] = load(address(tensor, first_row + r), count(tensor, first_row + r)); });
+  }
+
+  __device__ static T* address(const Tensor& tensor, int64_t row) {
+    return row_of<T>(tensor, row) + thread_index() * kPack;
+  }
+
+  __device__ static int count(const Tensor& tensor, int64_t row) {
+    return row < tensor.rows ? static_cast<int>(tensor.columns) - thread_index() * kPack : 0;
+  }
+
+  __device__ void find_means(float (&means)[kNormRows], float per_channel,
+                             BlockExchange<kNormRows>& exchange) const {
+    repeat<kNormRows>([&](int r) {
+      means[r] = 0;
+      repeat<kPack>([&](int i) { means[r] += packs[r][i]; });
+    });
+    exchange.reduce(means, Sum{});
+    repeat<kNormRows>([&](int r) { means[r] *= per_channel; });
+  }
+};
+
+__device__ inline Pack<float> own_channels(const Tensor& vector) {
+  return load(NormRows<float>::address(vector, 0), NormRows<float>::count(vector, 0));
+}
+
+struct NormShared {
+  BlockExchange<kNormRows> means;
+  BlockExchange<kNormRows> squares;
+};
+
+template <typename T>
+__global__ void __launch_bounds__(kMaxNormThreads) layer_norm_kernel(LayerNorm op) {
+  using Rows = NormRows<T>;
+  auto& shared = shared_memory<NormShared>();
+  const int64_t first = block_index() * kNormRows;
+  const int channels = Rows::count(op.gain, 0);
+  const float per_channel = 1 / static_cast<float>(op.input.columns);
+  const Rows input(op.input, first);
+
+  float means[kNormRows];
+  input.find_means(means, per_channel, shared.means);
+  const auto centred = [&](int r, int i) { return i < channels ? input.packs[r][i] - means[r] : 0; };
+  float squares[kNormRows] = {};
+  repeat<kNormRows>(
+      [&](int r) { repeat<kPack>([&](int i) { squares[r] += centred(r, i) * centred(r, i); }); });
+  const Pack<float> gain = own_channels(op.gain);
+  const Pack<float> bias = own_channels(op.bias);
+  shared.squares.reduce(squares, Sum{});
+
+  repeat<kNormRows>([&](int r) {
+    const float scale = rsqrtf(squares[r] * per_channel + op.epsilon);
+    store(Rows::address(op.out, first + r), Rows::count(op.out, first + r),
+          make_pack<T>([&](int i) { return (input.packs[r][i] - means[r]) * scale * gain[i] + bias[i]; }));
+  });
+}
+
+struct NormBackwardShared {
+  BlockExchange<kNormRows> means;
+  BlockExchange<3 * kNormRows> moments;
+};
+
+// With n = (input - mean) scale, and g = d_out gain:
+//   d_input = scale (g - mean(g) - n mean(g n))      d_gain = sum over rows of d_out n
+// Each block leaves its sums in its row of `gain_sums` and `bias_sums`.
+template <typename T>
+__global__ void __launch_bounds__(kMaxNormThreads)
+    layer_norm_backward_kernel(LayerNormBackward op, Tensor gain_sums, Tensor bias_sums) {
+  using Rows = NormRows<T>;
+  auto& shared = shared_memory<NormBackwardShared>();
+  const int channels = Rows::count(op.gain, 0);
+  const float per_channel = 1 / static_cast<float>(op.input.columns);
+  const Pack<float> gain = own_channels(op.gain);
+  float d_gain[kPack] = {};
+  float d_bias[kPack] = {};
+
+  for (int64_t first = block_index() * kNormRows; first < op.input.rows; first += gridDim.x * kNormRows) {
+    const Rows input(op.input, first);
+    const Rows d_out(op.d_out, first);
+    const Rows earlier(op.d_input, op.write_input == Write::accumulate ? first : op.input.rows);
+
+    float means[kNormRows];
+    input.find_means(means, per_channel, shared.means);
+    const auto centred = [&](int r, int i) { return i < channels ? input.packs[r][i] - means[r] : 0; };
+    float moments[3 * kNormRows] = {};
+    repeat<kNormRows>([&](int r) {
+      repeat<kPack>([&](int i) {
+        const float g = d_out.packs[r][i] * gain[i];
+        moments[3 * r] += centred(r, i) * centred(r, i);
+        moments[3 * r + 1] += g;
+        moments[3 * r + 2] += g * centred(r, i);
+      });
+    });
+    shared.moments.reduce(moments, Sum{});
+
+    repeat<kNormRows>([&](int r) {
+      if (first + r >= op.input.rows) return;
+      const float scale = rsqrtf(moments[3 * r] * per_channel + op.epsilon);
+      const float mean_g = moments[3 * r + 1] * per_channel;
+      const float mean_gn = moments[3 * r + 2] * per_channel * scale;
+      store(Rows::address(op.d_input, first + r), channels, make_pack<T>([&](int i) {
+              const float normed = (input.packs[r][i] - means[r]) * scale;
+              const float incoming = d_out.packs[r][i];
+              d_gain[i] += incoming * normed;
+              d_bias[i] += incoming;
+              return earlier.packs[r][i] + scale * (incoming * gain[i] - mean_g - normed * mean_gn);
+            }));
+    });
+  }
+  store(NormRows<float>::address(gain_sums, block_index()), channels,
+        make_pack<float>([&](int i) { return d_gain[i]; }));
+  store(NormRows<float>::address(bias_sums, block_index()), channels,
+        make_pack<float>([&](int i) { return d_bias[i]; }));
+}
+
+int64_t norm_threads(const Tensor& input) { return round_up(divide_up(input.columns, kPack), kWarp); }
+
+}  // namespace
+
+void run(const LayerNorm& op, const Queue& queue) {
+  with_type(op.input.dtype, [&]<typename T>(T) {
+    launch(layer_norm_kernel<T>,
+           {divide_up(op.input.rows, kNormRows), norm_threads(op.input), sizeof(NormShared)}, queue, op);
+  });
+}
+
+void run(const LayerNormBackward& op, const Queue& queue) {
+  const int64_t stripes = stripes_for(op.input.rows);
+  const Tensor sums{queue.scratch.data(), DType::f32, 2 * stripes, op.input.columns};
+  const Tensor gain_sums = sums.slice_rows(0, stripes);
+  const Tensor bias_sums = sums.slice_rows(stripes, stripes);
+  with_type(op.input.dtype, [&]<typename T>(T) {
+    launch(layer_norm_backward_kernel<T>, {stripes, norm_threads(op.input), sizeof(NormBackwardShared)},
+           queue, op, gain_sums, bias_sums);
+  });
+  add_stripes({.input = gain_sums, .out = op.d_gain, .write = op.write}, queue);
+  add_stripes({.input = bias_sums, .out = op.d_bias, .write = op.write}, queue);
+}
+
+}  // namespace gptsmith::cuda::kernels
