@@ -1,1 +1,0 @@
-gptsmith_test(memory gptsmith_memory)
