@@ -19,6 +19,7 @@ Command sample_command();
 Command export_command();
 
 // evaluation
+Command eval_command();
 Command chat_command();
 
 }  // namespace gptsmith

@@ -24,6 +24,7 @@ std::vector<Command> all_commands() {
       sample_command(),
 
       // evaluation
+      eval_command(),
       chat_command(),
 
       // models

@@ -21,61 +21,73 @@ int64_t least_where(int64_t low, int64_t high, const Predicate& holds) {
 }
 
 // Searches the recomputation policies for one micro-batch and head chunk. GPT-2's layers are alike, so only
-// the number of layers at each level matters, and a block drops its input only once all else is dropped.
+// the number of layers at each level matters, and blocks drop their inputs only once all else is dropped.
 class PolicySearch {
  public:
-  PolicySearch(MemoryGauge& gauge, StepLayout layout)
-      : gauge_(gauge), layout_(std::move(layout)), layers_(gauge.shape().model.layers) {}
+  PolicySearch(MemoryGauge& gauge, StepLayout layout, int64_t budget = 0)
+      : gauge_(gauge), layout_(std::move(layout)), layers_(gauge.shape().model.layers), budget_(budget) {}
 
-  MemoryPlan leanest() { return segmented(leanest_segments()); }
+  MemoryPlan leanest() { return segmented(leanest_segments({}), {}); }
 
   // Replaces `best` with any policy that fits and takes less work.
-  void improve(int64_t budget, std::optional<MemoryPlan>& best) {
-    const auto fits = [&](const MemoryPlan& plan) { return plan.needed_bytes() <= budget; };
-    const auto beats_best = [&](const MemoryPlan& plan) { return !best || plan.work < best->work; };
-    const auto offer = [&](const MemoryPlan& plan) {
-      if (fits(plan) && beats_best(plan)) best = plan;
-    };
-
-    if (const MemoryPlan all_full = layered(layers_, 0); !fits(all_full)) {
-      if (!beats_best(all_full)) return;
-      const int64_t fewest = leanest_segments();
-      if (!fits(segmented(fewest))) return;
-      const auto dropping = [&](int64_t inputs) { return segmented(layers_ - inputs); };
-      offer(
-          dropping(least_where(0, layers_ - fewest, [&](int64_t inputs) { return fits(dropping(inputs)); })));
-      return;
-    }
-    // One more layer at full can spare several at selective, so the fewest at full is only where to start.
-    for (int64_t full =
-             least_where(0, layers_, [&](int64_t count) { return fits(layered(count, layers_ - count)); });
-         full <= layers_ && beats_best(layered(full, 0)); ++full) {
-      offer(layered(
-          full, least_where(0, layers_ - full, [&](int64_t count) { return fits(layered(full, count)); })));
+  void improve(MemoryPlan& best) {
+    const MemoryPlan all_full = layered(layers_, 0);
+    if (fits(all_full)) {
+      try_layered(best);
+    } else if (all_full.work < best.work && fits(leanest())) {
+      // The last block is rebuilt as soon as the head is done, so it may keep more at no cost in memory.
+      for (const RecomputePolicy& last : {RecomputePolicy{}, {Recompute::selective}, {Recompute::none}}) {
+        if (std::ssize(last) < layers_) try_segmented(last, best);
+      }
     }
   }
 
  private:
-  MemoryPlan measure(RecomputePolicy policy) {
-    layout_.recompute = std::move(policy);
-    return gauge_.measure(layout_);
+  // One more layer at full can spare several at selective, so the fewest at full is only where to start.
+  void try_layered(MemoryPlan& best) {
+    int64_t full =
+        least_where(0, layers_, [&](int64_t count) { return fits(layered(count, layers_ - count)); });
+    for (; full <= layers_ && layered(full, 0).work < best.work; ++full) {
+      const auto fits_with = [&](int64_t selective) { return fits(layered(full, selective)); };
+      offer(layered(full, least_where(0, layers_ - full, fits_with)), best);
+    }
   }
-  MemoryPlan layered(int64_t full, int64_t selective) {
-    return measure(layered_policy(layers_, full, selective));
+
+  void try_segmented(const RecomputePolicy& last, MemoryPlan& best) {
+    const int64_t most = layers_ - std::ssize(last);
+    const auto fits_dropping = [&](int64_t inputs) { return fits(segmented(most - inputs, last)); };
+    offer(segmented(most - least_where(0, most - leanest_segments(last), fits_dropping), last), best);
   }
-  MemoryPlan segmented(int64_t segments) { return measure(segmented_policy(layers_, segments)); }
 
   // Where the logits are the peak, fewer segments than the square root still save memory.
-  int64_t leanest_segments() {
-    int64_t segments = square_root_segments(layers_);
-    while (segments > 1 && segmented(segments - 1).needed_bytes() < segmented(segments).needed_bytes())
-      --segments;
+  int64_t leanest_segments(const RecomputePolicy& last) {
+    const auto bytes = [&](int64_t segments) { return segmented(segments, last).needed_bytes(); };
+    int64_t segments = square_root_segments(layers_ - std::ssize(last));
+    while (segments > 1 && bytes(segments - 1) < bytes(segments)) --segments;
     return segments;
+  }
+
+  MemoryPlan layered(int64_t full, int64_t selective) {
+    layout_.recompute = layered_policy(layers_, full, selective);
+    return gauge_.measure(layout_);
+  }
+
+  // `last` holds the level of the last layer, or nothing if that layer is part of a segment.
+  MemoryPlan segmented(int64_t segments, const RecomputePolicy& last) {
+    layout_.recompute = segmented_policy(layers_ - std::ssize(last), segments);
+    layout_.recompute.insert(layout_.recompute.end(), last.begin(), last.end());
+    return gauge_.measure(layout_);
+  }
+
+  bool fits(const MemoryPlan& plan) const { return plan.needed_bytes() <= budget_; }
+  void offer(const MemoryPlan& plan, MemoryPlan& best) const {
+    if (fits(plan) && plan.work < best.work) best = plan;
   }
 
   MemoryGauge& gauge_;
   StepLayout layout_;
   int64_t layers_;
+  int64_t budget_;
 };
 
 }  // namespace
@@ -110,8 +122,8 @@ MemoryPlan leanest_plan(MemoryGauge& gauge, const LayoutRequest& request) {
 }
 
 std::optional<MemoryPlan> best_plan(MemoryGauge& gauge, const LayoutRequest& request, int64_t budget) {
-  std::optional<MemoryPlan> best = leanest_plan(gauge, request);
-  if (best->needed_bytes() > budget) return std::nullopt;
+  MemoryPlan best = leanest_plan(gauge, request);
+  if (best.needed_bytes() > budget) return std::nullopt;
 
   // A layout's work without recomputation bounds it from below, so the ones that fit as they are go first.
   const RecomputePolicy least = request.recompute.value_or(layered_policy(gauge.shape().model.layers, 0, 0));
@@ -119,7 +131,7 @@ std::optional<MemoryPlan> best_plan(MemoryGauge& gauge, const LayoutRequest& req
   for (const int64_t micro_batch : micro_batch_choices(gauge, request)) {
     for (const int64_t head_rows : head_row_choices(gauge, request, micro_batch)) {
       MemoryPlan plan = gauge.measure({micro_batch, head_rows, least});
-      if (plan.work >= best->work) break;
+      if (plan.work >= best.work) break;
       if (plan.needed_bytes() <= budget) {
         best = std::move(plan);
         break;
@@ -129,7 +141,7 @@ std::optional<MemoryPlan> best_plan(MemoryGauge& gauge, const LayoutRequest& req
   }
   if (request.recompute) return best;
   for (auto plan = too_large.rbegin(); plan != too_large.rend(); ++plan) {
-    if (plan->work < best->work) PolicySearch(gauge, plan->layout).improve(budget, best);
+    if (plan->work < best.work) PolicySearch(gauge, plan->layout, budget).improve(best);
   }
   return best;
 }

@@ -1,0 +1,190 @@
+#include "eval/task_settings.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <charconv>
+#include <nlohmann/json.hpp>
+
+#include "core/console.h"
+#include "core/error.h"
+#include "data/records.h"
+#include "eval/hellaswag.h"
+#include "eval/lambada.h"
+#include "eval/likelihood.h"
+#include "io/files.h"
+
+namespace gptsmith {
+namespace {
+
+// Calls add() with each record up to the limit. Its errors get the record's place.
+void add_records(const TaskSettings& settings, const std::function<void(const JsonValue&)>& add) {
+  int64_t count = 0;
+  for_each_record(settings.data, [&](const JsonValue& record, const std::string& where) {
+    try {
+      add(record);
+    } catch (const InputError& error) {
+      if (std::string_view(error.what()).starts_with(where)) throw;
+      throw InputError("{}: {}", where, error.what());
+    }
+    return ++count != settings.limit;
+  });
+}
+
+// The original files hold a number, and the hub's a string, which is empty in the test split.
+int64_t hellaswag_label(const JsonValue& record) {
+  if (!record.has("label") || record["label"].raw() == "") {
+    throw InputError("the record has no \"label\"; the test split has none, so use the validation split");
+  }
+  const JsonValue label = record["label"];
+  if (!label.raw().is_string()) return label.integer();
+  int64_t value = 0;
+  const char* const end = label.text().data() + label.text().size();
+  const auto [rest, error] = std::from_chars(label.text().data(), end, value);
+  if (error != std::errc() || rest != end) label.refuse("the number of an ending");
+  return value;
+}
+
+std::unique_ptr<Task> load_hellaswag(const TaskSettings& settings, const TaskModel& model) {
+  const bool is_harness = settings.checked_variant() == "harness";
+  auto task = std::make_unique<HellaSwag>(
+      is_harness ? HellaSwag::Variant::harness : HellaSwag::Variant::nanogpt, model.context);
+  bool has_split = false;
+  add_records(settings, [&](const JsonValue& fields) {
+    HellaSwagRecord record;
+    for (const JsonValue& ending : fields["endings"].elements()) record.endings.push_back(ending.text());
+    if (is_harness) record.activity_label = fields["activity_label"].text();
+    if (is_harness && fields.has("ctx_a")) {
+      record.ctx_a = fields["ctx_a"].text();
+      record.ctx_b = fields["ctx_b"].text();
+    } else {
+      record.ctx = fields["ctx"].text();
+      record.split_context();
+      has_split = is_harness;
+    }
+    record.label = hellaswag_label(fields);
+    task->add(record, *model.tokenizer);
+  });
+  if (has_split)
+    notice("{} has no ctx_a and ctx_b, so ctx is split after its last full sentence", settings.data);
+  return task;
+}
+
+std::unique_ptr<Task> load_lambada(const TaskSettings& settings, const TaskModel& model) {
+  const bool is_word = settings.checked_variant() == "last-word";
+  auto task = std::make_unique<Lambada>(is_word ? Lambada::Variant::last_word : Lambada::Variant::last_token,
+                                        model.context);
+  add_records(settings, [&](const JsonValue& fields) { task->add(fields["text"].text(), *model.tokenizer); });
+  return task;
+}
+
+std::unique_ptr<Task> load_perplexity(const TaskSettings& settings, const TaskModel& model) {
+  const int64_t stride = settings.stride.value_or(model.context);
+  if (stride > model.context) {
+    throw InputError("--stride {} would skip tokens; the most is the context, {}", stride, model.context);
+  }
+  if (is_data_folder(settings.data)) {
+    throw InputError("{} is a data folder; give a text file, or use --task loss", settings.data);
+  }
+  const std::string text = read_text_file(settings.data, settings.text);
+  std::vector<Token> tokens;
+  try {
+    tokens = model.tokenizer->encode(text);
+  } catch (const InputError& error) {
+    throw InputError("{}: {}", settings.data, error.what());
+  }
+  if (tokens.size() < 2)
+    throw InputError("{} has fewer than two tokens, so none can be scored", settings.data);
+  if (settings.limit && *settings.limit < std::ssize(tokens)) tokens.resize(*settings.limit + 1);
+  return perplexity_task(std::move(tokens), *model.tokenizer, model.context, stride);
+}
+
+std::unique_ptr<Task> load_loss(const TaskSettings& settings, const TaskModel& model) {
+  if (is_file(settings.data)) {
+    throw InputError("{} is a file; give a folder that `prepare` made, or use --task perplexity",
+                     settings.data);
+  }
+  const Dataset dataset(settings.data);
+  if (model.tokenizer != nullptr && model.tokenizer->identity() != dataset.tokenizer_identity()) {
+    throw InputError(
+        "{} was made with the tokenizer {}, and the model has {}; prepare it with --tokenizer MODEL",
+        settings.data, dataset.tokenizer_identity(), model.tokenizer->identity());
+  }
+  if (dataset.vocab_size() > model.vocab) {
+    throw InputError(
+        "{} has a vocabulary of {}, and the model only {}; prepare it with the model's tokenizer",
+        settings.data, dataset.vocab_size(), model.vocab);
+  }
+  if (dataset.tokens(settings.split) < 2) {
+    throw InputError("{} has no {} split; choose the other with --split", settings.data,
+                     name_of(settings.split));
+  }
+  return loss_task(dataset, settings.split, model.context, settings.limit);
+}
+
+struct TaskKind {
+  std::string name;
+  std::vector<std::string> variants;  // The default first.
+  std::unique_ptr<Task> (*load)(const TaskSettings&, const TaskModel&);
+};
+
+TaskKind task_kind(const std::string& name) {
+  std::vector<std::string> names;
+  for (const TaskKind& kind : {TaskKind{"loss", {}, load_loss},
+                               {"perplexity", {}, load_perplexity},
+                               {"hellaswag", {"nanogpt", "harness"}, load_hellaswag},
+                               {"lambada", {"last-word", "last-token"}, load_lambada}}) {
+    if (kind.name == name) return kind;
+    names.push_back(kind.name);
+  }
+  if (const auto guess = closest_word(name, names))
+    throw InputError("unknown task '{}'; did you mean {}?", name, *guess);
+  throw InputError("unknown task '{}'; the tasks are {}", name, fmt::join(names, ", "));
+}
+
+}  // namespace
+
+void TaskSettings::declare(Flags& flags) {
+  flags.text("task", task, "loss, perplexity, hellaswag or lambada").shown_as("TASK").required();
+  flags
+      .text("data", data,
+            "loss: a data folder; perplexity: a text file; others: JSONL, Parquet or an hf:// name")
+      .shown_as("PATH")
+      .required();
+  flags
+      .text("variant", variant,
+            "hellaswag: nanogpt (default) or harness; lambada: last-word (default) or last-token")
+      .shown_as("NAME");
+  flags.count("limit", limit, "Score only this many items, or tokens for loss and perplexity").at_least(1);
+  flags.count("stride", stride, "perplexity: tokens from one window to the next (default: the context)")
+      .at_least(1);
+  flags.toggle("keep-line-ends", text.keep_line_ends, "perplexity: do not read CRLF as LF");
+  flags.choice("split", split, {"train", "val"}, "loss: the part of the data folder");
+}
+
+std::string TaskSettings::checked_variant() const {
+  const TaskKind kind = task_kind(task);
+  if ((stride || text.keep_line_ends) && task != "perplexity") {
+    throw InputError("{} is only for --task perplexity", stride ? "--stride" : "--keep-line-ends");
+  }
+  if (split != Split::val && task != "loss") throw InputError("--split is only for --task loss");
+  if (!variant) return kind.variants.empty() ? "" : kind.variants.front();
+  if (kind.variants.empty())
+    throw InputError("the task {} has no variants, so leave out '{}'", task, *variant);
+  if (std::find(kind.variants.begin(), kind.variants.end(), *variant) == kind.variants.end()) {
+    throw InputError("{} has no variant '{}'; choose {}", task, *variant, fmt::join(kind.variants, " or "));
+  }
+  return *variant;
+}
+
+std::unique_ptr<Task> load_task(const TaskSettings& settings, const TaskModel& model) {
+  settings.checked_variant();
+  if (model.tokenizer == nullptr && settings.task != "loss") {
+    throw InputError("the task {} needs a tokenizer, and the model has none", settings.task);
+  }
+  std::unique_ptr<Task> task = task_kind(settings.task).load(settings, model);
+  if (task->items() == 0) throw InputError("{} holds no items", settings.data);
+  return task;
+}
+
+}  // namespace gptsmith

@@ -1,0 +1,42 @@
+// From what the user asks for to a task that is ready to score.
+#pragma once
+
+#include <memory>
+#include <optional>
+#include <string>
+
+#include "core/flags.h"
+#include "data/manifest.h"
+#include "eval/task.h"
+#include "io/text_file.h"
+#include "text/tokenizer.h"
+
+namespace gptsmith {
+
+struct TaskSettings {
+  std::string task;
+  std::string data;
+  std::optional<std::string> variant;
+  std::optional<int64_t> limit;
+  std::optional<int64_t> stride;
+  Split split = Split::val;
+  TextOptions text;
+
+  void declare(Flags& flags);
+
+  // The variant that applies, or "" if the task has none. Throws InputError for an unknown task or variant,
+  // or a setting that the task does not have.
+  std::string checked_variant() const;
+};
+
+// What a task must know of the model.
+struct TaskModel {
+  const Tokenizer* tokenizer = nullptr;  // Only the loss can do without.
+  int64_t vocab = 0;
+  int64_t context = 0;
+};
+
+// Reads and checks all the items. Throws InputError, naming the file and line of a bad one.
+std::unique_ptr<Task> load_task(const TaskSettings& settings, const TaskModel& model);
+
+}  // namespace gptsmith

@@ -1,0 +1,1 @@
+gptsmith_test(memory gptsmith_memory)

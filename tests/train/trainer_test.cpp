@@ -1,0 +1,146 @@
+#include <gtest/gtest.h>
+
+#include <cmath>
+#include <numeric>
+
+#include "support/compare.h"
+#include "train/small_run.h"
+
+namespace gptsmith::test {
+namespace {
+
+TEST(Trainer, RecomputationThreadsAndHeadChunksChangeNoBit) {
+  StepShape shape = small_shape();
+  shape.dropout = 0.1;
+  for (const Precision precision : {Precision::fp32, Precision::int16, Precision::bf16}) {
+    const auto expected = SmallRun(shape, layout_of(shape, 8), {.precision = precision}).train(10);
+    for (const char* policy : {"selective", "full", "sqrt", "full,inputs:3", "none,inputs,selective,full"}) {
+      EXPECT_EQ(SmallRun(shape, layout_of(shape, 8, policy), {.precision = precision}).train(10), expected)
+          << policy;
+    }
+    StepLayout whole_head = layout_of(shape, 8);
+    whole_head.head_rows = 3 * kHeadGranule;
+    EXPECT_EQ(SmallRun(shape, whole_head, {.threads = 3, .precision = precision}).train(10), expected);
+  }
+}
+
+TEST(Trainer, MicroBatchesAndLanesGiveOneGradientUnderUnevenMasks) {
+  StepShape shape = small_shape();
+  shape.dropout = 0.1;
+  const auto scored = [](int64_t row) {
+    return row < 2 ? 0 : row * row;
+  };  // The first two rows score nothing.
+  SmallRun whole(shape, layout_of(shape, 8));
+  whole.scored = scored;
+  const StepGradient expected = whole.compute(0);
+  ASSERT_EQ(expected.scored_tokens, 4 + 9 + 16 + 25 + 36 + 49);
+  EXPECT_NEAR(expected.loss, std::log(65), 0.05);
+
+  for (const auto& [micro_batch, lanes] : {std::pair{2, 1}, {3, 1}, {1, 8}, {2, 3}}) {
+    shape.lanes = lanes;
+    SmallRun split(shape, layout_of(shape, micro_batch));
+    split.scored = scored;
+    const StepGradient actual = split.compute(0);
+    EXPECT_NEAR(actual.loss, expected.loss, 1e-6);
+    EXPECT_NEAR(actual.norm / expected.norm, 1, 1e-5);
+    EXPECT_EQ(compare(split.gradients(), whole.gradients(), 1e-5).failure, "") << micro_batch << " " << lanes;
+  }
+}
+
+// The slope of the reported loss along the gradient is the reported norm. This covers the whole backward
+// pass, with dropout, and the correction for unscored tokens.
+TEST(Trainer, TheGradientIsTheSlopeOfTheLoss) {
+  StepShape shape = small_shape();
+  shape.dropout = 0.3;
+  SmallRun run(shape, layout_of(shape, 3, "full"));
+  run.scored = [](int64_t row) { return 3 * row; };
+  const double norm = run.compute(0).norm;
+  const std::vector<float> start = run.weights();
+  const std::vector<float> direction = run.gradients();
+  const double length =
+      std::sqrt(std::inner_product(direction.begin(), direction.end(), direction.begin(), 0.0));
+  const auto loss_at = [&](double distance) {
+    auto* const weights = run.trainer().weights().master().as<float>();
+    for (size_t i = 0; i < start.size(); ++i)
+      weights[i] = static_cast<float>(start[i] + distance * direction[i] / length);
+    return run.compute(0).loss;
+  };
+  EXPECT_NEAR((loss_at(1e-3) - loss_at(-1e-3)) / 2e-3 / norm, 1, 1e-3);
+}
+
+TEST(Trainer, AStepWithNothingScoredChangesNothing) {
+  SmallRun run(small_shape(), layout_of(small_shape(), 4));
+  run.scored = [](int64_t) { return 0; };
+  const std::vector<float> before = run.weights();
+  EXPECT_EQ(run.compute(0).loss, 0);
+  EXPECT_EQ(run.train(1), before);
+  EXPECT_EQ(run.trainer().optimizer().updates(), 0);
+}
+
+TEST(Trainer, ClippingScalesTheGradientToTheLimit) {
+  StepShape shape = small_shape();
+  shape.optimizer.clip = 0.01;
+  SmallRun run(shape, layout_of(shape, 8));
+  run.scored = [](int64_t row) { return row; };
+  ASSERT_GT(run.compute(0).norm, 0.1);
+  run.train(1);
+  const std::vector<float> moment = floats_of(run.trainer().optimizer().first_moment());
+  EXPECT_NEAR(std::sqrt(std::inner_product(moment.begin(), moment.end(), moment.begin(), 0.0)), 0.1 * 0.01,
+              1e-7);
+}
+
+TEST(Trainer, OnlyMatricesDecay) {
+  StepShape shape = small_shape();
+  SmallRun decaying(shape, layout_of(shape, 8));
+  shape.optimizer.weight_decay = 0;
+  const std::vector<float> with = decaying.train(1);
+  const std::vector<float> without = SmallRun(shape, layout_of(shape, 8)).train(1);
+  for (const ParameterInfo& info : decaying.trainer().weights().table().entries()) {
+    const bool is_same =
+        std::equal(&with[info.offset], &with[info.offset + info.count()], &without[info.offset]);
+    EXPECT_EQ(is_same, !info.is_matrix) << info.name;
+  }
+}
+
+TEST(Trainer, InitialValuesAreGpt2s) {
+  const StepShape shape{.model = {.layers = 8, .heads = 2, .width = 64, .context = 64, .vocab = 65},
+                        .window = 64};
+  SmallRun run(shape, layout_of(shape, 1));
+  const std::vector<float> weights = run.weights();
+  int64_t count = 0;
+  for (const ParameterInfo& info : run.trainer().weights().table().entries()) {
+    const float* const first = &weights[info.offset];
+    const double squares = std::inner_product(first, first + info.count(), first, 0.0);
+    double expected = info.name.find("ln_") != std::string::npos && info.name.ends_with("weight") ? 1 : 0;
+    if (info.rows > 1) expected = info.name.ends_with("c_proj.weight") ? 0.02 / std::sqrt(2 * 8) : 0.02;
+    EXPECT_NEAR(std::sqrt(squares / static_cast<double>(info.count())), expected, 0.04 * expected)
+        << info.name;
+    count += info.count();
+  }
+  EXPECT_EQ(count, shape.model.parameter_count());
+  EXPECT_EQ(named_size("gpt2").parameter_count(), 124'439'808);
+  EXPECT_EQ(named_size("gpt2-xl").parameter_count(), 1'557'611'200);
+}
+
+TEST(Trainer, OddShapesLearnOneBatchByHeart) {
+  for (const auto& [window, width] : {std::pair{1, 96}, {63, 40}, {65, 96}}) {
+    const StepShape shape{.model = {.layers = 1, .heads = 4, .width = width, .context = 65, .vocab = 65},
+                          .window = window};
+    SmallRun run(shape, layout_of(shape, 1));
+    for (int64_t step = 0; step < 80; ++step) run.trainer().apply(run.compute(0), step, 1e-2);
+    EXPECT_LT(run.compute(0).loss, 0.05) << window;
+  }
+}
+
+TEST(Trainer, TheStepUsesExactlyThePlannedArena) {
+  StepShape shape = small_shape();
+  shape.lanes = 3;
+  for (const char* policy : {"none", "selective", "full", "sqrt"}) {
+    SmallRun run(shape, layout_of(shape, 2, policy));
+    run.train(1);
+    EXPECT_EQ(run.arena_peak(), run.plan().footprint.activation_bytes) << policy;
+  }
+}
+
+}  // namespace
+}  // namespace gptsmith::test
