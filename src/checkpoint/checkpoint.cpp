@@ -62,6 +62,12 @@ Checkpoint::Checkpoint(Path folder) : folder_(std::move(folder)), checksums_(rea
   state_ = parse_state(read_file(folder_ / kStateFile), (folder_ / kStateFile).string());
 }
 
+std::vector<Path> Checkpoint::files() const {
+  std::vector<Path> names = {kChecksumsFile};
+  for (const auto& [name, checksum] : checksums_) names.emplace_back(name);
+  return names;
+}
+
 int64_t Checkpoint::bytes() const {
   int64_t total = 0;
   for (const auto& [name, checksum] : checksums_) total += checksum.bytes;

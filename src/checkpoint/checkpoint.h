@@ -57,6 +57,7 @@ class Checkpoint {
   const Path& folder() const { return folder_; }
   const RunState& state() const { return state_; }
   Path settings_file() const { return folder_ / kSettingsFile; }
+  std::vector<Path> files() const;  // Within the folder.
   int64_t bytes() const;
   bool has_optimizer() const;
   bool has_average() const;

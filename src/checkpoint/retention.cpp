@@ -27,10 +27,13 @@ std::vector<Fate> decide_fates(std::span<const RunState> states, const Retention
 }
 
 std::optional<size_t> best_of(std::span<const RunState> states) {
-  const auto best = std::ranges::min_element(states, {}, [](const RunState& state) {
-    return state.val_loss.value_or(std::numeric_limits<double>::infinity());
-  });
-  if (best == states.end() || !best->val_loss) return std::nullopt;
+  constexpr double kNone = std::numeric_limits<double>::infinity();
+  // Losses on other data do not compare.
+  const auto loss_of = [&](const RunState& state) {
+    return state.data_identity == states.back().data_identity ? state.val_loss.value_or(kNone) : kNone;
+  };
+  const auto best = std::ranges::min_element(states, {}, loss_of);
+  if (best == states.end() || loss_of(*best) == kNone) return std::nullopt;
   return best - states.begin();
 }
 

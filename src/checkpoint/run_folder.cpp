@@ -95,6 +95,13 @@ ResumePoint find_resume_point(const Path& run, int64_t batch) {
   return point;
 }
 
+ResumePoint find_resume_point(Communicator& communicator, const Path& run, int64_t batch) {
+  ResumePoint point = communicator.rank() == 0 ? find_resume_point(run, batch) : ResumePoint();
+  const std::string folder = communicator.gather(point.checkpoint ? point.checkpoint->folder() : "").front();
+  if (communicator.rank() != 0 && !folder.empty()) point.checkpoint.emplace(folder);
+  return point;
+}
+
 void RunFolder::open(std::string_view settings) const {
   make_folder(path_ / kCheckpointsFolder);
   for (const Path& folder : {path_, path_ / kCheckpointsFolder}) {
@@ -103,6 +110,21 @@ void RunFolder::open(std::string_view settings) const {
     }
   }
   write_file(path_ / kSettingsFile, settings);
+}
+
+void RunFolder::adopt(const Checkpoint& checkpoint) const {
+  clear_staging();
+  for (const Path& name : checkpoint.files()) {
+    const Path source = checkpoint.folder() / name;
+    const Path target = staging() / name;
+    make_folder(target.parent_path());
+    std::error_code error;
+    std::filesystem::create_hard_link(source, target, error);
+    if (error) std::filesystem::copy_file(source, target, error);
+    if (error) throw_file_error("write", target, error.value());
+  }
+  sync_tree(staging());
+  commit(checkpoint.state().step);
 }
 
 Path RunFolder::staging() const { return path_ / kCheckpointsFolder / ".next.partial-save"; }

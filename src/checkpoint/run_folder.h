@@ -9,6 +9,7 @@
 
 #include "checkpoint/checkpoint.h"
 #include "checkpoint/retention.h"
+#include "ops/collectives.h"
 
 namespace gptsmith {
 
@@ -24,13 +25,17 @@ void require_room_for_run(const Path& folder);
 // InputError if one is there already.
 File lock_run(const Path& folder);
 
+constexpr int64_t kAnyBatch = std::numeric_limits<int64_t>::max();
+
 struct ResumePoint {
   std::optional<Checkpoint> checkpoint;
   std::vector<std::string> faults;  // What is wrong with each newer one, newest first.
 };
 
 // The newest checkpoint that verifies, has optimizer state and has not passed `batch`. It changes nothing.
-ResumePoint find_resume_point(const Path& run, int64_t batch = std::numeric_limits<int64_t>::max());
+ResumePoint find_resume_point(const Path& run, int64_t batch = kAnyBatch);
+// The same for all ranks. Rank 0 alone reads the files.
+ResumePoint find_resume_point(Communicator& communicator, const Path& run, int64_t batch = kAnyBatch);
 
 // For the one process that holds the lock.
 class RunFolder {
@@ -41,6 +46,8 @@ class RunFolder {
 
   // Records the settings, and clears away what a crash left.
   void open(std::string_view settings) const;
+  // Makes another run's checkpoint this one's too, by hard links where it can.
+  void adopt(const Checkpoint& checkpoint) const;
 
   // Where the next checkpoint is written.
   Path staging() const;

@@ -37,12 +37,21 @@ std::string state_text(const RunState& state) {
                        {"recent_skips", state.guards.recent_skips},
                        {"skips", state.guards.skips},
                        {"rewinds", rewinds}};
+  const Json order = {{"identity", state.order.identity},
+                      {"first_step", state.order.first_step},
+                      {"first_batch", state.order.first_batch},
+                      {"first_row", state.order.first_row},
+                      {"rows", state.order.rows}};
   return json_text({{"version", kStateVersion},
                     {"step", state.step},
                     {"batch", state.batch},
                     {"optimizer_updates", state.optimizer_updates},
+                    {"order", order},
                     {"data_identity", state.data_identity},
+                    {"settings_identity", state.settings_identity},
+                    {"settled_batch", state.settled_batch},
                     {"arithmetic", state.arithmetic},
+                    {"last_val_loss", or_null(state.last_val_loss)},
                     {"loss", or_null(state.loss)},
                     {"val_loss", or_null(state.val_loss)},
                     {"best_val_loss", or_null(state.best_val_loss)},
@@ -60,14 +69,23 @@ RunState parse_state(std::string_view text, const std::string& source) {
   const auto if_present = [&](std::string_view key) {
     return json.has(key) ? std::optional(json[key].number()) : std::nullopt;
   };
+  const JsonValue order = json["order"];
   const JsonValue guards = json["guards"];
   return {.step = read_counter(json["step"]),
           .batch = read_counter(json["batch"]),
           .optimizer_updates = read_counter(json["optimizer_updates"]),
+          .order = {.identity = order["identity"].text(),
+                    .first_step = read_counter(order["first_step"]),
+                    .first_batch = read_counter(order["first_batch"]),
+                    .first_row = read_counter(order["first_row"]),
+                    .rows = read_counter(order["rows"])},
           .data_identity = json["data_identity"].text(),
+          .settings_identity = json["settings_identity"].text(),
+          .settled_batch = read_counter(json["settled_batch"]),
           .arithmetic = json["arithmetic"].text(),
           .loss = if_present("loss"),
           .val_loss = if_present("val_loss"),
+          .last_val_loss = if_present("last_val_loss"),
           .best_val_loss = if_present("best_val_loss"),
           .best_step = read_counter(json["best_step"]),
           .evaluations_since_best = read_counter(json["evaluations_since_best"]),

@@ -29,15 +29,32 @@ struct GuardState {
   bool operator==(const GuardState&) const = default;
 };
 
+// Which rows of the data each batch takes. It begins anew when the user changes what `identity` stands for.
+struct DataOrder {
+  std::string identity;    // Of the data, the seed, the shuffling and the batch's shape.
+  int64_t first_step = 0;  // The step and batch at which it began.
+  int64_t first_batch = 0;
+  int64_t first_row = 0;
+  int64_t rows = 0;  // In a batch.
+
+  int64_t row_of(int64_t batch) const { return first_row + (batch - first_batch) * rows; }
+  bool operator==(const DataOrder&) const = default;
+};
+
 struct RunState {
-  int64_t step = 0;   // Updates done.
+  int64_t step = 0;   // Steps done.
   int64_t batch = 0;  // The next in the data's order. It is ahead of `step` once batches have been skipped.
   int64_t optimizer_updates = 0;  // Behind `step` if some batches had no scored token.
-  std::string data_identity;
-  std::string arithmetic;  // The device, kernels and precision, which decide the last bits.
+  DataOrder order;
 
-  std::optional<double> loss;      // Of the latest update.
+  std::string data_identity;
+  std::string settings_identity;  // Of the settings that alter the mathematics.
+  int64_t settled_batch = 0;      // Those two have held since this batch, so no rewind goes further back.
+  std::string arithmetic;         // The kernels and sizes that decide the last bits.
+
+  std::optional<double> loss;      // Of the latest step.
   std::optional<double> val_loss;  // If it was measured at this very step.
+  std::optional<double> last_val_loss;
   std::optional<double> best_val_loss;
   int64_t best_step = 0;
   int64_t evaluations_since_best = 0;

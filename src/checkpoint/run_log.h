@@ -1,0 +1,43 @@
+// Reading back a run's metrics.jsonl.
+//
+// A line with an "event" key tells what befell the run, and stays for good. Any other line measures the
+// model's history, and goes when a resume or a rewind takes that history back.
+#pragma once
+
+#include <algorithm>
+#include <map>
+#include <optional>
+#include <string>
+#include <string_view>
+
+#include "io/file.h"
+
+namespace gptsmith {
+
+struct LogLine {
+  int64_t step = 0;
+  std::string event;
+  double step_seconds = 0;
+  double run_seconds = 0;
+};
+
+// Empty for a line that is not one of ours.
+std::optional<LogLine> parse_log_line(std::string_view line);
+
+struct LogSummary {
+  int64_t last_step = 0;
+  double step_seconds = 0;  // In the steps that count.
+  double run_seconds = 0;   // Running, over all restarts, with the work that was lost.
+  std::map<std::string, int64_t> events;
+
+  double goodput() const { return run_seconds > 0 ? std::min(1.0, step_seconds / run_seconds) : 0; }
+  std::string describe_events() const;  // Such as "resume x2, skip x1".
+};
+
+// A missing file is an empty log.
+LogSummary summarize_log(const Path& path);
+
+// Drops the measurements after `step`, and lines that a crash damaged. Summarizes the log as it was.
+LogSummary take_back_log(const Path& path, int64_t step);
+
+}  // namespace gptsmith
