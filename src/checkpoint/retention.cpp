@@ -8,15 +8,16 @@ namespace gptsmith {
 std::vector<Fate> decide_fates(std::span<const RunState> states, const Retention& retention) {
   std::vector<Fate> fates(states.size(), Fate::remove);
   int64_t routine_left = retention.keep;
-  std::optional<int64_t> rewind_batch = retention.rewind_batch;
   for (size_t i = states.size(); i-- > 0;) {
     const RunState& state = states[i];
     if (state.is_milestone) fates[i] = retention.milestone_weights_only ? Fate::keep_weights : Fate::keep;
     if (state.is_routine && routine_left-- > 0) fates[i] = Fate::keep;
-    if (rewind_batch && state.batch <= *rewind_batch) {
-      fates[i] = Fate::keep;
-      rewind_batch.reset();
-    }
+  }
+  if (retention.rewind_batch) {
+    const size_t after =
+        std::ranges::upper_bound(states, *retention.rewind_batch, {}, &RunState::batch) - states.begin();
+    if (after > 0) fates[after - 1] = Fate::keep;
+    if (after < states.size()) fates[after] = Fate::keep;
   }
   if (const std::optional<size_t> best = best_of(states)) fates[*best] = Fate::keep;
   if (!states.empty()) fates.back() = Fate::keep;

@@ -12,7 +12,8 @@ namespace gptsmith {
 struct Retention {
   int64_t keep = 3;  // The last so many routine checkpoints.
   bool milestone_weights_only = false;
-  // A rewind may go back as far as this batch, so the newest checkpoint at or before it stays.
+  // A rewind may go back as far as this batch, so the newest checkpoint at or before it stays. So does
+  // the oldest after it, which will take that one's place as the run goes on.
   std::optional<int64_t> rewind_batch;
 };
 

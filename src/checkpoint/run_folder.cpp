@@ -35,6 +35,12 @@ std::vector<Checkpoint> readable_checkpoints(const Path& run) {
   return checkpoints;
 }
 
+std::vector<RunState> states_of(const std::vector<Checkpoint>& checkpoints) {
+  std::vector<RunState> states(checkpoints.size());
+  std::ranges::transform(checkpoints, states.begin(), &Checkpoint::state);
+  return states;
+}
+
 std::string process_description() {
   std::array<char, 256> host = {};
   ::gethostname(host.data(), host.size() - 1);
@@ -141,22 +147,23 @@ void RunFolder::commit(int64_t step) const {
   sync_folder(path_ / kCheckpointsFolder);
 }
 
-void RunFolder::tidy(const Retention& retention) const {
-  std::vector<Checkpoint> checkpoints = readable_checkpoints(path_);
-  std::vector<RunState> states;
-  states.reserve(checkpoints.size());
-  for (const Checkpoint& checkpoint : checkpoints) states.push_back(checkpoint.state());
+void RunFolder::point_links() const { point_links(readable_checkpoints(path_)); }
 
+void RunFolder::point_links(const std::vector<Checkpoint>& checkpoints) const {
   const auto place_of = [&](size_t index) {
     return kCheckpointsFolder / checkpoints[index].folder().filename();
   };
-  const std::optional<size_t> best = best_of(states);
+  const std::optional<size_t> best = best_of(states_of(checkpoints));
   const bool has_average = !checkpoints.empty() && checkpoints.back().has_average();
-  point_link("latest", states.empty() ? std::nullopt : std::optional(place_of(states.size() - 1)));
+  point_link("latest", checkpoints.empty() ? std::nullopt : std::optional(place_of(checkpoints.size() - 1)));
   point_link("best", best ? std::optional(place_of(*best)) : std::nullopt);
   point_link(kAverageFolder, has_average ? std::optional(Path("latest") / kAverageFolder) : std::nullopt);
+}
 
-  const std::vector<Fate> fates = decide_fates(states, retention);
+void RunFolder::tidy(const Retention& retention) const {
+  std::vector<Checkpoint> checkpoints = readable_checkpoints(path_);
+  point_links(checkpoints);
+  const std::vector<Fate> fates = decide_fates(states_of(checkpoints), retention);
   for (size_t i = 0; i < fates.size(); ++i) {
     if (fates[i] == Fate::remove) remove_checkpoint(checkpoints[i].folder());
     if (fates[i] == Fate::keep_weights) checkpoints[i].drop_optimizer();

@@ -55,7 +55,9 @@ class RunFolder {
   // Turns the sealed staging folder into the checkpoint of `step`, which must be the newest.
   void commit(int64_t step) const;
 
-  // Points the links at the newest and the best checkpoint, and then removes those that are not kept.
+  // Points RUN/latest, RUN/best and RUN/ema where they belong.
+  void point_links() const;
+  // The same, and then removes the checkpoints that are not kept.
   void tidy(const Retention& retention) const;
 
   // Both take away the checkpoints after `step`, newest first. The second keeps them, in RUN/set-aside.
@@ -64,6 +66,7 @@ class RunFolder {
 
  private:
   void remove_checkpoint(const Path& folder) const;
+  void point_links(const std::vector<Checkpoint>& checkpoints) const;
   void point_link(std::string_view name, const std::optional<Path>& target) const;
 
   Path path_;

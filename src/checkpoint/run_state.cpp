@@ -1,6 +1,7 @@
 #include "checkpoint/run_state.h"
 
 #include <algorithm>
+#include <cmath>
 #include <nlohmann/json.hpp>
 
 #include "io/json.h"
@@ -26,6 +27,17 @@ std::vector<Element> read_list(const JsonValue& list, Element (*read)(const Json
 }
 
 }  // namespace
+
+void RunState::note_validation(double measured) {
+  ++evaluations_since_best;
+  if (!std::isfinite(measured)) return;
+  val_loss = measured;
+  last_val_loss = measured;
+  if (best_val_loss && *best_val_loss <= measured) return;
+  best_val_loss = measured;
+  best_step = step;
+  evaluations_since_best = 0;
+}
 
 std::string state_text(const RunState& state) {
   const auto or_null = [](std::optional<double> value) { return value ? Json(*value) : Json(); };
@@ -58,6 +70,7 @@ std::string state_text(const RunState& state) {
                     {"best_step", state.best_step},
                     {"evaluations_since_best", state.evaluations_since_best},
                     {"guards", guards},
+                    {"anchor_batch", state.anchor_batch ? Json(*state.anchor_batch) : Json()},
                     {"routine", state.is_routine},
                     {"milestone", state.is_milestone}},
                    true);
@@ -94,6 +107,8 @@ RunState parse_state(std::string_view text, const std::string& source) {
                      .recent_skips = read_list(guards["recent_skips"], read_counter),
                      .skips = read_list(guards["skips"], read_counter),
                      .rewinds = read_list(guards["rewinds"], read_range)},
+          .anchor_batch =
+              json.has("anchor_batch") ? std::optional(read_counter(json["anchor_batch"])) : std::nullopt,
           .is_routine = json["routine"].boolean(),
           .is_milestone = json["milestone"].boolean()};
 }

@@ -59,10 +59,14 @@ struct RunState {
   int64_t best_step = 0;
   int64_t evaluations_since_best = 0;
   GuardState guards;
+  // Of the first checkpoint that retention holds for rewinds. Before it, a rewind starts from step 0.
+  std::optional<int64_t> anchor_batch;
 
   // Why the checkpoint was saved. If neither, it was for its validation loss alone.
   bool is_routine = false;  // One of the last --keep.
   bool is_milestone = false;
+
+  void note_validation(double measured);
 
   bool operator==(const RunState&) const = default;
 };

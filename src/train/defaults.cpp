@@ -117,7 +117,8 @@ StepShape resolve_batch(StepSettings& settings, const ModelConfig& model, std::o
                   .window = settings.model.context.value(),
                   .dropout = settings.dropout,
                   .seed = static_cast<uint64_t>(settings.seed),
-                  .optimizer = settings.optimizer};
+                  .optimizer = settings.optimizer,
+                  .average_decay = settings.average_decay};
   shape.lanes = fill(settings.lanes, circumstances.ranks);
   const std::optional<int64_t>& micro_batch = settings.memory.micro_batch;
   const int64_t rows =

@@ -1,5 +1,6 @@
 #include "train/metrics.h"
 
+#include <cmath>
 #include <nlohmann/json.hpp>
 
 #include "core/console.h"
@@ -43,9 +44,41 @@ void Metrics::samples(int64_t step, std::string_view prompt, std::span<const Sam
   record(step, {{"prompt", prompt}, {"samples", texts}});
 }
 
+void Metrics::average_validation(int64_t step, double loss) {
+  if (!file_) return;
+  record(step, {{"ema_val_loss", loss}});
+  notice("step {}  validation loss {:.4f} of the moving average", step, loss);
+}
+
+void Metrics::event(int64_t step, std::string_view kind, std::string_view message) {
+  if (!file_) return;
+  notice("step {}  {}", step, message);
+  record(step, {{"event", kind}, {"message", message}});
+}
+
+void Metrics::intervention(int64_t step, std::string_view kind, std::string_view message) {
+  if (!file_) return;
+  warn("after step {}: {}", step, message);
+  record(step, {{"event", kind}, {"message", message}});
+}
+
+void Metrics::take_back(int64_t step) {
+  if (!file_) return;
+  const LogSummary before = take_back_log(file_->path(), step);
+  if (!earlier_seconds_) earlier_seconds_ = before.run_seconds;
+}
+
+LogSummary Metrics::summary() const {
+  if (!file_) return {};
+  LogSummary summary = summarize_log(file_->path());
+  summary.run_seconds = earlier_seconds_.value_or(0) + clock_.seconds();
+  return summary;
+}
+
 void Metrics::record(int64_t step, Json fields) {
   if (!file_) return;
   fields["step"] = step;
+  fields["run_s"] = std::round(1e3 * (earlier_seconds_.value_or(0) + clock_.seconds())) / 1e3;
   file_->write(json_text(fields) + '\n');
 }
 

@@ -4,6 +4,8 @@
 #include <optional>
 #include <span>
 
+#include "checkpoint/run_log.h"
+#include "core/stopwatch.h"
 #include "infer/generate.h"
 #include "io/file.h"
 #include "io/json.h"
@@ -29,13 +31,24 @@ class Metrics {
   void step(const StepReport& report);
   void validation(int64_t step, double loss, int64_t tokens);
   void samples(int64_t step, std::string_view prompt, std::span<const Sample> samples);
-  // `fields` is an object. "step" is added to it.
+  void average_validation(int64_t step, double loss);
+  // What befalls the run: an event in its ordinary course, and an intervention where something has gone
+  // wrong.
+  void event(int64_t step, std::string_view kind, std::string_view message);
+  void intervention(int64_t step, std::string_view kind, std::string_view message);
+  // `fields` is an object. "step" and "run_s", the seconds run over all restarts, are added to it.
   void record(int64_t step, Json fields);
+
+  // Forgets the measurements after `step`, and carries on the clock of earlier calls. Call it first.
+  void take_back(int64_t step);
+  LogSummary summary() const;
 
  private:
   std::optional<File> file_;
   int64_t steps_ = 0;
   int64_t print_every_ = 0;
+  Stopwatch clock_;
+  std::optional<double> earlier_seconds_;
 };
 
 }  // namespace gptsmith

@@ -3,25 +3,13 @@
 
 #include <optional>
 
+#include "checkpoint/run_log.h"
 #include "memory/rehearsal.h"
-#include "train/memory_gauge.h"
-#include "train/metrics.h"
-#include "train/previews.h"
-#include "train/validation.h"
+#include "train/guards.h"
+#include "train/keeper.h"
+#include "train/start.h"
 
 namespace gptsmith {
-
-// All that is decided, and checked, before anything is allocated or written.
-struct RunPlan {
-  const TrainSettings& settings;  // With the defaults filled in.
-  const Dataset& dataset;
-  const Windows& windows;
-  std::shared_ptr<const Tokenizer> tokenizer;  // Null if neither the data nor --from has one.
-  const Validation& validation;
-  const Previews& previews;
-  StepShape shape;
-  MemoryPlan memory;
-};
 
 struct RunOutcome {
   int64_t step = 0;
@@ -29,32 +17,43 @@ struct RunOutcome {
   std::optional<double> val_loss;
   double tokens_per_s = 0;  // Over this process's steps.
   Path checkpoint;
+  int signal = 0;  // The one that stopped the run, if any did.
+  bool stopped_early = false;
+  LogSummary log;  // On rank 0.
 };
 
 class Run {
  public:
-  // Allocates all the memory that the run will ever use. The run folder must exist.
-  Run(Backend& backend, const Cluster& cluster, const RunPlan& plan);
-
-  // The caller gives them their first values.
-  const Weights& weights() const { return trainer_.weights(); }
+  // Allocates all the memory that the run will ever use, and gives the weights their first values. The
+  // run's folder must be open.
+  Run(Backend& backend, const Cluster& cluster, const RunPlan& plan, const RunStart& start);
 
   RunOutcome train();
 
  private:
-  void take_step();
+  StepGradient compute();
+  void update(const StepGradient& gradient, const Stopwatch& clock);
+  void watch();
   void validate();
-  void save();
+  void rewind();
 
-  Backend& backend_;
+  bool is_out_of_patience() const;
+  bool is_over() const;
+  SaveOccasion save_occasion() const {
+    return {.is_last = is_over(), .rewind_reach = guards_.rewind_reach()};
+  }
+  void note_start(const RunStart& start);
+  RunOutcome conclude();
+
   Cluster cluster_;
   const RunPlan& plan_;
   Schedule schedule_;
+  RunState state_;
+  Metrics metrics_;
   Trainer trainer_;
   WorkingMemory memory_;
-  Metrics metrics_;
-  RunOutcome outcome_;
-  int64_t step_ = 0;
+  Guards guards_;
+  Keeper keeper_;  // After the trainer, whose tensors it may still be writing when it goes.
   int64_t steps_timed_ = 0;
   double seconds_timed_ = 0;
 };

@@ -39,6 +39,9 @@ void StepSettings::declare(Flags& flags) {
   flags.number("weight-decay", optimizer.weight_decay, "On matrices and embeddings only").at_least(0);
   flags.number("clip", optimizer.clip, "The limit on the gradient's global norm; 0 for none").at_least(0);
   flags.number("dropout", dropout, "On the embeddings and the residual branches").between(0, 0.9);
+  flags.number("ema", average_decay, "Also validate and save a moving average of the weights; try 0.999")
+      .between(0, 0.999999)
+      .shown_as("DECAY");
 
   flags.section("Memory");
   flags.bytes("memory-budget", memory.budget, "The most memory to use; by default, what is available");
@@ -92,6 +95,8 @@ void TrainSettings::declare(Flags& flags) {
   rate.declare(flags);
   step.declare(flags);
   watch.declare(flags);
+  saving.declare(flags);
+  guards.declare(flags);
 }
 
 Schedule TrainSettings::schedule() const {
@@ -101,6 +106,10 @@ Schedule TrainSettings::schedule() const {
           .warmup = rate.warmup.value(),
           .steps = length.steps.value(),
           .decay_steps = rate.decay_steps.value_or(0)};
+}
+
+WindowOptions TrainSettings::window_options() const {
+  return {.context = step.model.context.value(), .seed = static_cast<uint64_t>(step.seed), .shuffle = shuffle == Shuffle::full};
 }
 
 }  // namespace gptsmith

@@ -5,8 +5,10 @@
 #include <string>
 
 #include "core/flags.h"
+#include "data/windows.h"
 #include "ops/device_settings.h"
 #include "train/optimizer.h"
+#include "train/safety_settings.h"
 #include "train/schedule.h"
 
 namespace gptsmith {
@@ -41,6 +43,7 @@ struct StepSettings {
   double collective_timeout = 1800;
   int64_t seed = 1337;
   double dropout = 0;
+  std::optional<double> average_decay;
   enum class Algorithm : uint8_t { adamw } algorithm = Algorithm::adamw;
   OptimizerSettings optimizer;
   MemorySettings memory;
@@ -89,9 +92,14 @@ struct TrainSettings {
   RateSettings rate;
   StepSettings step;
   WatchSettings watch;
+  SaveSettings saving;
+  GuardSettings guards;
 
   void declare(Flags& flags);
-  Schedule schedule() const;  // Only once the defaults are filled in.
+
+  // Only once the defaults are filled in.
+  Schedule schedule() const;
+  WindowOptions window_options() const;
 };
 
 }  // namespace gptsmith

@@ -21,7 +21,9 @@ Trainer::Trainer(Backend& backend, const Cluster& cluster, const StepShape& shap
       gradients_(backend, cluster, weights_.table(), shape.lanes),
       optimizer_(backend, gradients_.share(), shape.optimizer),
       replica_check_(backend, cluster.communicator, weights_.master()),
-      losses_(backend, DType::f32, gradients_.rounds() * shape.most_lane_rows() * shape.window) {}
+      losses_(backend, DType::f32, gradients_.rounds() * shape.most_lane_rows() * shape.window) {
+  if (shape.average_decay) average_.emplace(backend, shape.model, *shape.average_decay);
+}
 
 StepGradient Trainer::compute(Arena& arena, const StepLayout& layout, int64_t step, const RowReader& reader) {
   replica_check_.before_step();
@@ -110,6 +112,7 @@ void Trainer::apply(const StepGradient& gradient, int64_t step, double rate) {
                               .rate = rate,
                               .rounding = RandomStream(shape_.seed, Purpose::rounding).fork(step)});
   if (cluster_.ranks() > 1) share_weights();
+  if (average_) average_->update(weights_, optimizer_.updates());
 }
 
 // An all-gather: each rank has updated its own pieces, and needs everyone else's.

@@ -8,6 +8,7 @@
 #include "train/gradients.h"
 #include "train/optimizer.h"
 #include "train/replica_check.h"
+#include "train/weight_average.h"
 
 namespace gptsmith {
 
@@ -20,6 +21,7 @@ struct StepShape {
   double dropout = 0;
   uint64_t seed = 0;
   OptimizerSettings optimizer;
+  std::optional<double> average_decay;
 
   int64_t tokens() const { return rows * window; }
   int64_t first_row(int64_t lane) const { return lane * rows / lanes; }
@@ -67,7 +69,8 @@ class Trainer {
   const Weights& weights() const { return weights_; }
   Gradients& gradients() { return gradients_; }
   Optimizer& optimizer() { return optimizer_; }
-  int64_t weights_bytes() const { return weights_.bytes() + replica_check_.bytes(); }
+  int64_t weights_bytes() const { return weights_.bytes() * (average_ ? 2 : 1) + replica_check_.bytes(); }
+  const std::optional<WeightAverage>& average() const { return average_; }
   int64_t loss_bytes() const { return losses_.bytes(); }
   Gpt2 model(Arena& arena) const { return {backend_, arena, shape_.model, weights_.views()}; }
 
@@ -85,6 +88,7 @@ class Trainer {
   Gradients gradients_;
   Optimizer optimizer_;
   ReplicaCheck replica_check_;
+  std::optional<WeightAverage> average_;
   Storage losses_;  // Of each token that this rank runs in a step.
 };
 

@@ -1,0 +1,207 @@
+#include "train/start.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <array>
+#include <sstream>
+
+#include "core/error.h"
+#include "io/files.h"
+#include "train/stored_settings.h"
+
+namespace gptsmith {
+namespace {
+
+// So that --resume works from any folder. A name that is not a folder here is the hub's, or an error to come.
+void make_absolute(std::optional<std::string>& path) {
+  if (path && is_folder(*path)) path = std::filesystem::absolute(*path).lexically_normal().string();
+  if (path && path->size() > 1 && path->ends_with('/')) path->pop_back();
+}
+
+void refuse_resuming_a_model(const Path& folder) {
+  if (!is_file(folder / "config.json")) return;
+  if (!is_checkpoint_folder(folder) || !Checkpoint(folder).has_optimizer()) {
+    throw InputError("{}", weights_only_explanation(folder));
+  }
+  throw InputError("{0} is one checkpoint. Give --out its run's folder, or start a new run with --branch {0}",
+                   folder.string());
+}
+
+}  // namespace
+
+void StartSettings::declare(Flags& flags) {
+  flags.section("Resuming");
+  flags.toggle("resume", resume, "Continue the run in --out, or start it if there is none");
+  flags
+      .list("allow-change", allowed_changes,
+            "Settings that may differ from the run's, as in steps,lr; or data")
+      .shown_as("NAMES");
+  flags.text("branch", branch, "Start a run that decays the rate from this stable-phase checkpoint")
+      .shown_as("CHECKPOINT");
+}
+
+RunStart::RunStart(const StartSettings& start, TrainSettings& settings, Flags& flags,
+                   Communicator& communicator)
+    : settings_(settings), communicator_(communicator), folder_(settings.out.value()) {
+  read_allowed_changes(start, flags);
+  if (start.resume) refuse_resuming_a_model(folder_);
+  is_restart_ = start.resume && holds_run(folder_);
+  if (!is_restart_) require_room_for_run(folder_);
+  if (is_restart_) find_own_checkpoint();
+
+  // A branch that was cut off as it began has its checkpoint but not yet its own settings.
+  const bool has_settings = is_restart_ && is_file(folder_ / kSettingsFile);
+  is_branch_ = start.branch && !has_settings;
+  if (is_branch_ && !point_.checkpoint) find_branch_point(*start.branch);
+  if (has_settings || point_.checkpoint) {
+    stored_ = read_settings(has_settings ? folder_ / kSettingsFile : point_.checkpoint->settings_file());
+    if (is_branch_) plan_decay(flags);
+    adopt_settings(*stored_, settings, flags);
+    if (!is_folder(*settings.data)) {
+      throw InputError("the run's data is not at {}. Say with --data where it is", *settings.data);
+    }
+  }
+  if (!settings.data) {
+    if (start.resume)
+      throw InputError("{} holds no run to resume. To start one, add --data", folder_.string());
+    throw InputError("--data is required: {}", flags.at("data").help);
+  }
+  make_absolute(settings.data);
+  make_absolute(settings.step.model.from);
+}
+
+void RunStart::read_allowed_changes(const StartSettings& start, const Flags& flags) {
+  if (!start.allowed_changes.empty() && !start.resume && !start.branch) {
+    throw InputError("--allow-change needs --resume or --branch");
+  }
+  for (const std::string& names : start.allowed_changes) {
+    std::istringstream stream(names);
+    for (std::string name; std::getline(stream, name, ',');) {
+      allowed_.push_back(name == "epochs" || name == "tokens" ? "steps" : flags.at(name).name);
+    }
+  }
+}
+
+void RunStart::find_own_checkpoint() {
+  if (communicator_.rank() == 0) lock_ = lock_run(folder_);
+  point_ = find_resume_point(communicator_, folder_);
+  if (!point_.checkpoint && !point_.faults.empty()) {
+    throw InputError(
+        "no checkpoint of {} can be resumed:\n  {}\nRestore one from a copy, or choose another --out",
+        folder_.string(), fmt::join(point_.faults, "\n  "));
+  }
+}
+
+void RunStart::find_branch_point(const std::string& source) {
+  if (!is_folder(source)) throw InputError("--branch: there is no folder {}", source);
+  const Path folder = ModelLocation(source).name();
+  if (!is_checkpoint_folder(folder)) throw InputError("--branch: {}", weights_only_explanation(folder));
+  point_.checkpoint.emplace(folder).verify_resumable();
+}
+
+// Turns the stored settings into those of a run that would have begun to decay at the checkpoint.
+void RunStart::plan_decay(const Flags& flags) {
+  const Schedule schedule = stored_->schedule();
+  const int64_t step = point_.checkpoint->state().step;
+  const bool is_wsd = schedule.kind == Schedule::Kind::wsd;
+  if (!is_wsd && schedule.kind != Schedule::Kind::constant) {
+    throw InputError("--branch needs a run whose --schedule is wsd or constant. For this one, use --from");
+  }
+  const int64_t stable_end = schedule.steps - (is_wsd ? schedule.decay_steps : 0);
+  if (step < schedule.warmup || step > stable_end) {
+    throw InputError("--branch: step {} is outside the stable phase, steps {} to {}", step, schedule.warmup,
+                     stable_end);
+  }
+  if (settings_.length.epochs || settings_.length.tokens) {
+    throw InputError("give the length of a branch with --decay-steps or --steps");
+  }
+  const int64_t by_total = settings_.length.steps ? *settings_.length.steps - step : divide_up(step, 4);
+  stored_->rate.schedule = Schedule::Kind::wsd;
+  stored_->rate.decay_steps = settings_.rate.decay_steps.value_or(std::max<int64_t>(by_total, 1));
+  stored_->length.steps = settings_.length.steps.value_or(step + *stored_->rate.decay_steps);
+  if (flags.given("min-lr")) stored_->rate.floor = settings_.rate.floor;
+  if (*stored_->length.steps - *stored_->rate.decay_steps < step) {
+    throw InputError("--steps {} leaves no room for the decay after step {}", *stored_->length.steps, step);
+  }
+}
+
+std::optional<ModelFiles> RunStart::pretrained_model() const {
+  const std::optional<std::string>& from = settings_.step.model.from;
+  if (!from) return std::nullopt;
+  return ModelFiles(point_.checkpoint ? point_.checkpoint->folder().string() : *from);
+}
+
+bool RunStart::allows(std::string_view name) const { return std::ranges::count(allowed_, name) > 0; }
+
+void RunStart::check(const Dataset& dataset, const ModelConfig& model) const {
+  if (stored_) check_settings();
+  if (!point_.checkpoint) return;
+  const Checkpoint& checkpoint = *point_.checkpoint;
+  check_data(dataset);
+  if (ModelFiles(checkpoint.folder().string()).config() != model) {
+    throw InputError("the model's shape and vocabulary cannot change within a run. Choose another --out");
+  }
+  if (settings_.length.steps < checkpoint.state().step) {
+    throw InputError("--steps is {}, but the run is already at step {}", *settings_.length.steps,
+                     checkpoint.state().step);
+  }
+}
+
+void RunStart::check_data(const Dataset& dataset) const {
+  const std::string& identity = point_.checkpoint->state().data_identity;
+  if (identity == dataset.identity()) return;
+  // A change that an earlier call allowed has moved the stored path, though no checkpoint may show it yet.
+  const bool was_allowed = stored_->data == settings_.data && !is_branch_ &&
+                           read_settings(point_.checkpoint->settings_file()).data != stored_->data;
+  if (!allows("data") && !was_allowed) {
+    throw InputError(
+        "the data in {} has changed: it is {} and the run was trained on {}. Give --data the original, "
+        "or add --allow-change data to go on with this",
+        *settings_.data, dataset.identity(), identity);
+  }
+  const auto tokenizer = ModelFiles(point_.checkpoint->folder().string()).tokenizer();
+  if (tokenizer && tokenizer->identity() != dataset.tokenizer_identity()) {
+    throw InputError("{} was made with the tokenizer {}, but the run has {}. Prepare it with --tokenizer {}",
+                     *settings_.data, dataset.tokenizer_identity(), tokenizer->identity(),
+                     point_.checkpoint->folder().string());
+  }
+}
+
+void RunStart::check_settings() const {
+  constexpr auto kFixed = std::to_array<std::string_view>({"size", "from", "layers", "heads", "width"});
+  std::vector<std::string> names;
+  std::vector<std::string> descriptions;
+  for (const SettingChange& change : changed_mathematics(*stored_, settings_)) {
+    if (std::ranges::count(kFixed, change.name) > 0) {
+      throw InputError("{}, but the model cannot change within a run. Choose another --out",
+                       change.describe());
+    }
+    if (allows(change.name)) continue;
+    names.push_back(change.name);
+    descriptions.push_back(change.describe());
+  }
+  if (names.empty()) return;
+  throw InputError(
+      "{}. That would change the run's mathematics. Keep the stored settings, or add --allow-change {}",
+      fmt::join(descriptions, "; "), fmt::join(names, ","));
+}
+
+void RunStart::open_folder() {
+  communicator_.gather("");  // All ranks have seen the folder as it was.
+  if (communicator_.rank() == 0) {
+    if (!is_restart_) {
+      lock_ = lock_run(folder_);
+      require_room_for_run(folder_);  // Another trainer may have come and gone since we looked.
+    }
+    const RunFolder folder(folder_);
+    if (is_branch_ && !is_restart_) folder.adopt(*point_.checkpoint);
+    folder.open(settings_text(settings_));
+    if (point_.checkpoint) folder.set_aside_after(point_.checkpoint->state().step);
+    folder.point_links();
+  }
+  communicator_.gather("");
+  if (is_branch_) point_.checkpoint.emplace(checkpoint_folder(folder_, point_.checkpoint->state().step));
+}
+
+}  // namespace gptsmith

@@ -1,0 +1,110 @@
+#include "train/stored_settings.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <array>
+#include <map>
+
+#include "core/error.h"
+#include "io/checksum.h"
+#include "io/config_file.h"
+
+namespace gptsmith {
+namespace {
+
+// A setting is taken to alter the mathematics unless it is named here, so a new one is safe by default.
+// The data is compared by its contents and not by its path.
+bool alters_mathematics(const Flag& flag) {
+  constexpr auto kFreeSections = std::to_array<std::string_view>({"Memory", "Device", "Watching", "Saving"});
+  constexpr auto kExceptions =
+      std::to_array<std::string_view>({"optimizer-state", "precision", "eval-tokens"});
+  constexpr auto kFree = std::to_array<std::string_view>(
+      {"data", "out", "stop-at", "time", "micro-batch", "ranks", "collective-timeout", "replay-every", "patience"});
+  if (std::ranges::count(kFreeSections, flag.section) > 0)
+    return std::ranges::count(kExceptions, flag.name) > 0;
+  return std::ranges::count(kFree, flag.name) == 0;
+}
+
+std::map<std::string, std::string> mathematics_of(TrainSettings settings) {
+  Flags flags;
+  settings.declare(flags);
+  std::map<std::string, std::string> values;
+  for (const Flag& flag : flags.all()) {
+    if (alters_mathematics(flag)) values[flag.name] = fmt::format("{}", fmt::join(flag.values(), ","));
+  }
+  return values;
+}
+
+}  // namespace
+
+std::string settings_text(TrainSettings settings) {
+  settings.out.reset();
+  settings.length.stop_at.reset();
+  settings.step.ranks.reset();
+  Flags flags;
+  settings.declare(flags);
+  return config_text(flags);
+}
+
+TrainSettings read_settings(const Path& file) {
+  TrainSettings settings;
+  Flags flags;
+  settings.declare(flags);
+  read_config_file(file, flags);
+  for (const char* name : {"data", "context", "batch-tokens", "steps", "lr", "min-lr", "warmup"}) {
+    if (!flags.given(name)) {
+      throw InputError("{} lacks {}. Restore it from the config.toml of the newest checkpoint", file.string(),
+                       name);
+    }
+  }
+  return settings;
+}
+
+void adopt_settings(TrainSettings stored, TrainSettings& settings, Flags& flags) {
+  if (settings.length.epochs || settings.length.tokens) stored.length.steps.reset();
+  if (settings.step.model.size) stored.step.model.from.reset();
+  if (settings.step.model.from) stored.step.model.size.reset();
+  if (flags.given("schedule") && settings.rate.schedule != Schedule::Kind::wsd)
+    stored.rate.decay_steps.reset();
+  settings.step.memory.recompute_may_change = settings.step.memory.recompute == "auto";
+
+  Flags stored_flags;
+  stored.declare(stored_flags);
+  for (const Flag& flag : stored_flags.all()) {
+    const std::vector<std::string> values = flag.values();
+    if (!values.empty() && !flags.given(flag.name)) flags.set(flag.name, values, Flag::Source::file);
+  }
+  Precision& precision = settings.step.device.precision;
+  if (precision == Precision::automatic) precision = stored.step.device.precision;
+}
+
+std::string SettingChange::describe() const {
+  return fmt::format("--{} was {} and is now {}", name, before.empty() ? "unset" : before,
+                     after.empty() ? "unset" : after);
+}
+
+std::vector<SettingChange> changed_mathematics(const TrainSettings& before, const TrainSettings& after) {
+  const std::map<std::string, std::string> old_values = mathematics_of(before);
+  std::vector<SettingChange> changes;
+  for (const auto& [name, value] : mathematics_of(after)) {
+    if (old_values.at(name) != value) changes.push_back({name, old_values.at(name), value});
+  }
+  return changes;
+}
+
+std::string mathematics_identity(const TrainSettings& settings) {
+  Checksum checksum;
+  for (const auto& [name, value] : mathematics_of(settings)) {
+    if (!value.empty()) checksum.add(fmt::format("{}={}\n", name, value));
+  }
+  return checksum.hex();
+}
+
+std::string order_identity(const TrainSettings& settings, const std::string& data_identity) {
+  return checksum_of(fmt::format("{} {} {} {} {}", data_identity, settings.step.seed,
+                                 settings.shuffle == TrainSettings::Shuffle::full,
+                                 settings.step.model.context.value(), settings.step.batch_tokens.value()));
+}
+
+}  // namespace gptsmith

@@ -1,0 +1,36 @@
+// The settings that a run keeps in config.toml, and how a later call's compare with them.
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "io/file.h"
+#include "train/settings.h"
+
+namespace gptsmith {
+
+// Leaves out what belongs to one call: --out, --stop-at and --ranks.
+std::string settings_text(TrainSettings settings);
+TrainSettings read_settings(const Path& file);
+
+// Gives each flag that the user has not set, or has set to auto, its stored value. `flags` are bound to
+// `settings`.
+void adopt_settings(TrainSettings stored, TrainSettings& settings, Flags& flags);
+
+struct SettingChange {
+  std::string name;
+  std::string before;
+  std::string after;
+
+  std::string describe() const;
+};
+
+// Among the settings that alter the mathematics. Both must have their defaults filled in.
+std::vector<SettingChange> changed_mathematics(const TrainSettings& before, const TrainSettings& after);
+// Equal where changed_mathematics finds nothing.
+std::string mathematics_identity(const TrainSettings& settings);
+
+// Equal where batches of equal number hold the same tokens.
+std::string order_identity(const TrainSettings& settings, const std::string& data_identity);
+
+}  // namespace gptsmith
