@@ -17,6 +17,8 @@ Command sample_command();
 
 // models
 Command export_command();
+Command inspect_command();
+Command merge_command();
 
 // evaluation
 Command eval_command();

@@ -29,6 +29,8 @@ std::vector<Command> all_commands() {
 
       // models
       export_command(),
+      inspect_command(),
+      merge_command(),
   };
 }
 

@@ -26,7 +26,10 @@ constexpr int kRedirectLimit = 10;
 // A failure that may pass if we try again.
 class PassingFailure : public Error {
  public:
-  using Error::Error;
+  explicit PassingFailure(std::string_view reason, double wait = 0)
+      : Error("{}", reason), asked_wait_seconds(wait) {}
+
+  double asked_wait_seconds;
 };
 
 // A host that cannot be found or refuses to connect is seldom about to come back.
@@ -48,6 +51,16 @@ int64_t header_number(std::string_view text) {
   int64_t number = 0;
   std::from_chars(std::to_address(text.begin()), std::to_address(text.end()), number);
   return number;
+}
+
+// Retry-After may be a date, which is not worth reading. The hub says `RateLimit: "api";r=0;t=SECONDS`.
+double asked_wait(const HttpResponse& response) {
+  constexpr int64_t kLongestWait = 310;
+  const std::string after = response.header("retry-after");
+  const std::string limit = response.status == 429 ? response.header("ratelimit") : "";
+  int64_t seconds = after.find(',') == std::string::npos ? header_number(after) : 0;
+  if (const size_t at = limit.rfind("t="); at != std::string::npos) seconds = header_number(limit.substr(at));
+  return static_cast<double>(std::min(seconds, kLongestWait));
 }
 
 std::string origin_of(const std::string& url) {
@@ -103,7 +116,8 @@ class Exchange {
     if (failure_) std::rethrow_exception(failure_);
     if (code != CURLE_OK) throw_failure(code);
     if (response_.status == 408 || response_.status == 429 || response_.status >= 500) {
-      throw PassingFailure("the server answered with status {}", response_.status);
+      throw PassingFailure(fmt::format("the server answered with status {}", response_.status),
+                           asked_wait(response_));
     }
     return response_;
   }
@@ -127,8 +141,8 @@ class Exchange {
       throw Error("cannot fetch {}: {}. CURL_CA_BUNDLE names the certificates to trust", request_.url,
                   reason);
     }
-    if (code == CURLE_COULDNT_RESOLVE_HOST || code == CURLE_COULDNT_CONNECT) throw Unreachable("{}", reason);
-    throw PassingFailure("{}", reason);
+    if (code == CURLE_COULDNT_RESOLVE_HOST || code == CURLE_COULDNT_CONNECT) throw Unreachable(reason);
+    throw PassingFailure(reason);
   }
 
   // No exception may pass through libcurl. Returning 0 makes it stop.
@@ -209,7 +223,8 @@ auto persistently(const std::string& url, const HttpOptions& options, const Atte
       if (failures >= std::min(options.attempts, never_reached ? 2 : options.attempts)) {
         throw Error("cannot fetch {}: {}", url, failure.what());
       }
-      const double wait = options.first_wait_seconds * (1 << failures) / 2;
+      const double wait =
+          std::max(options.first_wait_seconds * (1 << failures) / 2, failure.asked_wait_seconds);
       warn("{}: {}. Trying again in {}", url, failure.what(), format_seconds(wait));
       std::this_thread::sleep_for(std::chrono::duration<double>(wait));
     }

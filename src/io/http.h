@@ -1,7 +1,7 @@
 // HTTP and HTTPS, through libcurl. It honours the usual proxy variables, CURL_CA_BUNDLE and SSL_CERT_FILE.
 //
 // A lost connection, a silent server and the statuses 408, 429 and 5xx are tried again after growing waits,
-// and then throw Error.
+// or as long as the server asks, and then throw Error.
 #pragma once
 
 #include <functional>

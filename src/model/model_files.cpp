@@ -215,6 +215,17 @@ ReadOnlyWeights::ReadOnlyWeights(Backend& backend, const ModelFiles& files) {
   });
 }
 
+void load_values(Backend& backend, const ValueSource& values, const Weights& weights) {
+  std::vector<float> piece(kPieceValues);
+  for (const ParameterInfo& parameter : weights.table().entries()) {
+    for_each_piece(parameter.count(), [&](int64_t first, int64_t length) {
+      values(parameter, first, std::span(piece).first(length));
+      backend.upload(piece.data(), weights.master().slice(parameter.offset + first, length));
+    });
+  }
+  weights.refresh_narrow(backend);
+}
+
 std::string save_model(const Path& folder, const ModelConfig& config, const ValueSource& values,
                        const SaveOptions& options) {
   const ParameterTable table(config);

@@ -71,6 +71,8 @@ class ReadOnlyWeights {
   Parameters views_;
 };
 
+void load_values(Backend& backend, const ValueSource& values, const Weights& weights);
+
 struct SaveOptions {
   DType dtype = DType::f32;  // Or bf16 or f16.
   const Tokenizer* tokenizer = nullptr;

@@ -1,5 +1,6 @@
 #include "train/run_plan.h"
 
+#include "comm/world.h"
 #include "core/error.h"
 #include "train/defaults.h"
 
