@@ -1,0 +1,41 @@
+"""sample, on a tiny model of a tiny grammar."""
+
+import pytest
+
+
+@pytest.fixture
+def sample(gptsmith, tiny_run):
+    return lambda *flags: gptsmith.json("sample", tiny_run, "--tokens", 40, *flags)["samples"]
+
+
+def test_greedy_text_is_like_the_corpus_and_streams_as_json_has_it(gptsmith, tiny_run, corpus, sample):
+    flags = ["--prompt", "The miller ", "--temperature", 0]
+    [greedy] = sample(*flags)
+    assert len(greedy["ids"]) == 40
+    assert " the " in greedy["text"] and set(greedy["text"]) <= set(corpus.read_text())
+    assert gptsmith("sample", tiny_run, "--tokens", 40, *flags).stdout == f"The miller {greedy['text']}\n"
+    assert sample("--prompt", "The miller ", "--top-k", 1, "--seed", 5) == [greedy]
+
+
+def test_each_sample_depends_on_the_seed_and_its_number_alone(sample):
+    flags = ["--temperature", 2, "--precision", "fp32"]
+    many = sample(*flags, "--samples", 18)
+    assert len({each["text"] for each in many}) == 18
+    assert sample(*flags, "--samples", 2) == many[:2]
+    assert sample(*flags, "--seed", 1) != many[:1]
+
+
+def test_a_stop_string_ends_the_text_before_it(sample):
+    [whole], [stopped] = sample(), sample("--stop", "nowhere", "--stop", ".\n")
+    assert stopped["text"] == whole["text"].split(".\n")[0] != whole["text"]
+
+
+def test_no_padding_id_is_ever_drawn(sample):
+    samples = sample("--temperature", 100, "--top-k", 0, "--samples", 16, "--tokens", 1250)
+    assert {token for each in samples for token in each["ids"]} == set(range(257))
+
+
+@pytest.mark.parametrize("length", [63, 64, 65])
+def test_a_prompt_is_cut_only_when_it_must_be_and_with_a_notice(gptsmith, tiny_run, length):
+    result = gptsmith("sample", tiny_run, "--prompt", "a" * length, "--tokens", 5, "--json")
+    assert ("only its end is read" in result.stderr) == (length > 64)
