@@ -1,0 +1,46 @@
+#!/usr/bin/env python3
+"""Time two ranks of one thread beside one such rank and beside PyTorch's DDP: 124M, 8,192 tokens a step."""
+
+import argparse
+import statistics
+
+from program import gptsmith, pytorch
+
+
+def ours(ranks: int, precision: str) -> float:
+    flags = [
+        "--size",
+        "gpt2",
+        "--batch-tokens",
+        8192,
+        "--device",
+        "cpu",
+        "--threads",
+        1,
+        "--precision",
+        precision,
+    ]
+    return float(
+        gptsmith("bench", *flags, "--ranks", ranks, "--steps", 1, "--untimed-steps", 0)["tokens_per_s"]
+    )
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--rounds", type=int, default=3)
+    parser.add_argument("--precision", default="auto")
+    options = parser.parse_args()
+    scaling, lead = [], []
+    for _ in range(options.rounds):
+        one, two = ours(1, options.precision), ours(2, options.precision)
+        theirs = pytorch("torch_ddp_step.py")["tokens_per_s"]
+        print(f"tokens/s: one rank {one:.0f}, two ranks {two:.0f}, PyTorch's DDP {theirs:.0f}", flush=True)
+        scaling.append(two / (2 * one))
+        lead.append(two / theirs)
+    print(
+        f"Two ranks reach {statistics.median(scaling):.1%} of twice one, and {statistics.median(lead):.2f} times DDP"
+    )
+
+
+if __name__ == "__main__":
+    main()
