@@ -64,7 +64,8 @@ def plans(folder: Path) -> None:
         resident = peak_of("train", *flags, *run, "--out", folder / f"run{number}")
         is_close = abs(resident - planned) <= 0.03 * planned + 64 * MIB
         print(
-            f"{planned / MIB:11.0f}  {requested == planned!s:>19}  {resident / MIB:12.0f}  {is_close!s:>18}  {configuration}"
+            f"{planned / MIB:11.0f}  {requested == planned!s:>19}  {resident / MIB:12.0f}  {is_close!s:>18} ",
+            configuration,
         )
 
 
@@ -98,9 +99,7 @@ def recomputation(_: Path) -> None:
     }
     for level, run in runs[:2]:
         extra = seconds[level] / seconds["none"] - 1
-        print(
-            f"124M, 4 x 1024, fp32, {level}: {run['peak_rss_mib']} MiB, {seconds[level]:.1f} s a step ({extra:+.1%})"
-        )
+        print(f"124M, 4 x 1024, {level}: {run['peak_rss_mib']} MiB, {seconds[level]:.1f} s ({extra:+.1%})")
 
 
 def peer(_: Path) -> None:

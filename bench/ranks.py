@@ -38,7 +38,7 @@ def main() -> None:
         scaling.append(two / (2 * one))
         lead.append(two / theirs)
     print(
-        f"Two ranks reach {statistics.median(scaling):.1%} of twice one, and {statistics.median(lead):.2f} times DDP"
+        f"Two ranks: {statistics.median(scaling):.1%} of twice one, {statistics.median(lead):.2f} times DDP"
     )
 
 

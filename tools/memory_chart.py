@@ -36,9 +36,7 @@ def main() -> None:
     group = BAR * (len(COLOURS) + 1)
     print(f'<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 700 {TOP + group * len(rows)}"')
     print('  font-family="sans-serif" font-size="12"><rect width="100%" height="100%" fill="white"/>')
-    print(
-        f'<text x="10" y="25" font-size="15">GiB in fp32, for a micro-batch of {MICRO_BATCH} x 1024 tokens</text>'
-    )
+    print(f'<text x="10" y="25" font-size="15">GiB in fp32, at {MICRO_BATCH} x 1024 tokens</text>')
     for index, (name, colour) in enumerate(COLOURS.items()):
         print(bar(470, TOP + index * BAR, BAR - 2, colour, name))
     for row, (size, values) in enumerate(rows.items()):

@@ -36,10 +36,9 @@ class Draft {
     const auto words = logits.first(std::min<size_t>(logits.size(), tokenizer_.vocab_size()));
     const double draw = request_.stream.fork(number_).uniform(std::ssize(sample_.ids));
     const Token token = pick_token(words, request_.sampling, draw);
-    const bool is_end = request_.stops_at_end_of_text && token == tokenizer_.end_of_text();
     sample_.ids.push_back(token);
-    if (!is_end) add_text(text_.push(tokenizer_.token_bytes(token)));
-    is_done_ = is_end || text_.stopped() || std::ssize(sample_.ids) == request_.tokens;
+    add_text(text_.push(tokenizer_.token_bytes(token)));
+    is_done_ = text_.stopped() || std::ssize(sample_.ids) == request_.tokens;
     if (is_done_) add_text(text_.finish());
     return token;
   }

@@ -19,11 +19,10 @@ struct GenerationRequest {
   SamplingSettings sampling;
   RandomStream stream;  // Sample i draws from stream.fork(i), however many there are.
   std::vector<std::string> stops;
-  bool stops_at_end_of_text = false;
 };
 
 struct Sample {
-  std::string text;  // Up to the stop string or end-of-text token, if one ended it.
+  std::string text;  // Up to the stop string, if one ended it.
   std::vector<Token> ids;
 };
 

@@ -1,5 +1,6 @@
 """plan, and runs under a memory budget."""
 
+import itertools
 import re
 import tomllib
 
@@ -32,7 +33,7 @@ def test_the_parts_add_up_and_match_the_parameter_count(gptsmith):
         assert plan[part] == pytest.approx(124_439_808 * bytes_each, rel=0.002)
     assert plan["store_everything_bytes"] == 12 * 1024 * 4 * 768 * (34 + 5 * 12 * 1024 / 768)
     levels = [plan["levels"][name] for name in ("none", "selective", "full", "sqrt")]
-    for more, less in zip(levels, levels[1:], strict=False):
+    for more, less in itertools.pairwise(levels):
         assert more["activation_bytes"] > less["activation_bytes"]
         assert more["extra_work"] < less["extra_work"]
 

@@ -29,7 +29,7 @@ def column(run, key):
 
 
 def first_moment(checkpoint):
-    """After one step this is the gradient, scaled. Each rank's file holds pieces named STATE/PARAMETER@FIRST."""
+    """After one step this is the gradient, scaled. The files hold pieces named STATE/PARAMETER@FIRST."""
     pieces = {}
     for path in checkpoint.glob("optimizer*.safetensors"):
         contents = path.read_bytes()
