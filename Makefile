@@ -58,7 +58,7 @@ test-sanitized:
 	set -e; $(foreach name,$(SANITIZED_TESTS),$(BUILD)-sanitized/tests/$(name)/$(name)_test --gtest_brief=1;)
 
 bench: program
-	set -e; $(foreach script,$(benchmarks),$(call python,peers) $(script);)
+	status=0; $(foreach script,$(benchmarks),$(call python,peers) $(script) || status=1;) exit $$status
 
 lint:
 	@$(call setup,build test lint)

@@ -8,29 +8,24 @@ import argparse
 import ctypes
 import json
 import math
-import os
 import statistics
-import subprocess
-import sys
 import tempfile
 import time
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
+from program import Result, gptsmith, real_data
 from torch_scoring import TorchScorer, choice
 
-PROGRAM = Path(os.environ.get("GPTSMITH_BUILD", "build")) / "gptsmith"
 PRECISIONS = ("fp32", "auto")
-Result = dict[str, Any]
 
 
 def evaluate(model: str, task: str, data: Path, limit: int, precision: str) -> Result:
     with tempfile.TemporaryDirectory() as folder:
         details = Path(folder) / "details.jsonl"
-        command = [PROGRAM, "eval", model, "--task", task, "--data", data, "--limit", limit, "--json"]
-        command += ["--details", details, "--device", "cpu", "--precision", precision]
-        result = json.loads(subprocess.check_output(list(map(str, command))))
+        flags = ["--limit", limit, "--details", details, "--device", "cpu", "--precision", precision]
+        result = gptsmith("eval", model, "--task", task, "--data", data, *flags)
         return result | {"details": [json.loads(line) for line in details.read_text().splitlines()]}
 
 
@@ -54,7 +49,7 @@ def describe(result: Result) -> str:
 
 
 def hellaswag(options: argparse.Namespace, scorer: TorchScorer) -> None:
-    path = options.data / "hellaswag-activitynet.jsonl"
+    path = real_data("hellaswag-activitynet.jsonl")
     items = [json.loads(line) for line in path.read_text().splitlines()[: options.items]]
     print(f"HellaSwag, {len(items)} items")
     scorer.ending_losses(items[0])
@@ -75,7 +70,7 @@ def hellaswag(options: argparse.Namespace, scorer: TorchScorer) -> None:
 
 
 def perplexity(options: argparse.Namespace, scorer: TorchScorer) -> None:
-    path = options.data / "wikitext2-test.txt"
+    path = real_data("wikitext2-test.txt")
     tokens = scorer.encode(path.read_text())[: options.tokens + 1]
     context = scorer.model.config.n_positions
     print(f"WikiText-2, {len(tokens) - 1} tokens")
@@ -92,14 +87,10 @@ def perplexity(options: argparse.Namespace, scorer: TorchScorer) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--model", default="openai-community/gpt2")
-    parser.add_argument("--data", type=Path, default=os.environ.get("GPTSMITH_TEST_DATA"))
     parser.add_argument("--items", type=int, default=60, help="of HellaSwag; 0 for none")
     parser.add_argument("--tokens", type=int, default=4096, help="of WikiText-2; 0 for none")
     parser.add_argument("--rounds", type=int, default=2)
     options = parser.parse_args()
-    if options.data is None:
-        print("skipped: needs hellaswag-activitynet.jsonl and wikitext2-test.txt in --data", file=sys.stderr)
-        return
 
     libc = ctypes.CDLL("libc.so.6")
     libc.mallopt(-1, -1)  # M_TRIM_THRESHOLD

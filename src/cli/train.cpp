@@ -6,7 +6,8 @@
 namespace gptsmith {
 namespace {
 
-int train_on(Job& job, const Call& call, const StartSettings& start_settings, TrainSettings& settings, Flags& flags) {
+int train_on(Job& job, const Call& call, const StartSettings& start_settings, TrainSettings& settings,
+             Flags& flags) {
   RunStart start(start_settings, settings, flags, job.communicator());
   const Dataset dataset(settings.data.value());
   const std::optional<ModelFiles> from = start.pretrained_model();
@@ -25,8 +26,10 @@ int train_on(Job& job, const Call& call, const StartSettings& start_settings, Tr
   MemoryGauge gauge(traits, shape, cluster.ranks(), side_work);
   const Budget budget = job.budget(settings.step.memory);
   const MemoryPlan memory = fit_in_budget(settings.step.memory, gauge, budget);
-  const Validation validation(dataset, settings.watch, shape.window, scoring_within(traits, shape, memory));
-  const RunPlan plan{settings, dataset, windows, tokenizer, validation, previews, shape, memory};
+  const ScorerOptions scoring = scoring_within(traits, shape, memory);
+  const Validation validation(dataset, settings.watch, shape.window, scoring);
+  const PeriodicTasks tasks(settings.watch, {tokenizer.get(), shape.model.vocab, shape.window}, scoring);
+  const RunPlan plan{settings, dataset, windows, tokenizer, validation, tasks, previews, shape, memory};
   job.check_agreement(flags, dataset.identity());
   announce(plan, backend, cluster.ranks(), budget.bytes);
 
@@ -44,7 +47,8 @@ int run_train(Call& call) {
   start_settings.declare(flags);
   call.parse(flags);
   if (!settings.out) throw InputError("--out is required: {}", flags.at("out").help);
-  return run_job(call, settings.step, [&](Job& job) { return train_on(job, call, start_settings, settings, flags); });
+  return run_job(call, settings.step,
+                 [&](Job& job) { return train_on(job, call, start_settings, settings, flags); });
 }
 
 }  // namespace

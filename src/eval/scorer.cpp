@@ -46,7 +46,11 @@ std::vector<Outcome> Scorer::score(const Task& task, Communicator& communicator,
   Passage batch;
   int64_t items_in_batch = 0;
   const auto flush = [&] {
-    score_batch(std::exchange(batch, {}), outcomes);
+    if (batch.probes.empty()) return;
+    const Buffer hidden = probed_states(model_, batch);
+    add_losses(batch.probes, hidden, outcomes);
+    if (options_.reference != nullptr) add_divergences(batch, hidden, outcomes);
+    batch = {};
     if (on_progress) on_progress(std::exchange(items_in_batch, 0));
   };
   for (int64_t item = communicator.rank(); item < task.items(); item += communicator.ranks()) {
@@ -72,42 +76,40 @@ void Scorer::rehearse() const {
       passage.add_sequence(std::vector<Token>(std::min(left, options_.context)));
     }
     Outcome unused;
-    score_batch(passage, {&unused, 1});
+    const Buffer hidden = probed_states(model_, passage);
+    add_losses(passage.probes, hidden, {&unused, 1});
+    if (options_.reference == nullptr) continue;
+    // add_divergences(), without its long sums on the host.
+    const Buffer reference_hidden = probed_states(*options_.reference, passage);
+    for (const Gpt2* model : {&model_, options_.reference})
+      model->logits(hidden.slice_rows(0, std::min(rows, kHeadGranule)));
   }
 }
 
-void Scorer::score_batch(const Passage& passage, std::span<Outcome> outcomes) const {
-  if (passage.probes.empty()) return;
+void Scorer::add_losses(std::span<const Probe> probes, const Tensor& hidden,
+                        std::span<Outcome> outcomes) const {
   Backend& backend = model_.backend();
   Arena& arena = model_.arena();
-  const int64_t count = std::ssize(passage.probes);
-  const Buffer hidden = probed_states(model_, passage);
-  const Buffer targets = upload_indices(backend, arena, field_of(passage.probes, &Probe::target));
-  const Buffer losses = arena.take(DType::f32, count, 1);
-  const Buffer predictions = arena.take(DType::i32, count, 1);
-  model_.score({.hidden = hidden.slice_rows(0, count),
+  const Buffer targets = upload_indices(backend, arena, field_of(probes, &Probe::target));
+  const Buffer losses = arena.take(DType::f32, targets.rows, 1);
+  const Buffer predictions = arena.take(DType::i32, targets.rows, 1);
+  model_.score({.hidden = hidden.slice_rows(0, targets.rows),
                 .targets = targets,
                 .losses = losses,
                 .predictions = predictions,
                 .head_rows = options_.head_rows});
   const auto loss = downloaded<float>(backend, losses);
   const auto predicted = downloaded<Token>(backend, predictions);
-
-  std::vector<double> divergence(count);
-  if (options_.reference != nullptr) {
-    divergence = divergences(hidden.slice_rows(0, count), probed_states(*options_.reference, passage));
-  }
-  for (int64_t i = 0; i < count; ++i) {
-    Outcome& outcome = outcomes[passage.probes[i].outcome];
+  for (size_t i = 0; i < probes.size(); ++i) {
+    Outcome& outcome = outcomes[probes[i].outcome];
     outcome.tokens += 1;
     outcome.loss += loss[i];
-    outcome.misses += predicted[i] == passage.probes[i].target ? 0 : 1;
-    outcome.divergence += divergence[i];
+    outcome.misses += predicted[i] == probes[i].target ? 0 : 1;
   }
 }
 
-// The first rows of the result are the probes' final hidden states. It always has room for a full batch, so
-// that the number of probes does not change where the model's activations lie.
+// The result always has room for a full batch, so that the number of probes does not change where the
+// model's activations lie.
 Buffer Scorer::probed_states(const Gpt2& model, const Passage& passage) const {
   Backend& backend = model.backend();
   Buffer probed =
@@ -118,24 +120,27 @@ Buffer Scorer::probed_states(const Gpt2& model, const Passage& passage) const {
   return probed;
 }
 
-std::vector<double> Scorer::divergences(const Tensor& hidden, const Tensor& reference_hidden) const {
+void Scorer::add_divergences(const Passage& passage, const Tensor& hidden,
+                             std::span<Outcome> outcomes) const {
+  const Buffer reference_hidden = probed_states(*options_.reference, passage);
   const int64_t vocab = model_.config().vocab;
-  std::vector<double> result(hidden.rows);
   ThreadPool pool(options_.threads);
-  for (int64_t first = 0; first < hidden.rows; first += kHeadGranule) {
-    const int64_t rows = std::min(kHeadGranule, hidden.rows - first);
+  for (int64_t first = 0; first < std::ssize(passage.probes); first += kHeadGranule) {
+    const int64_t rows = std::min(kHeadGranule, std::ssize(passage.probes) - first);
     const auto logits_of = [&](const Gpt2& model, const Tensor& states) {
       return downloaded<float>(model.backend(), model.logits(states.slice_rows(first, rows)));
     };
     const auto ours = logits_of(model_, hidden);
     const auto theirs = logits_of(*options_.reference, reference_hidden);
+    std::vector<double> divergences(rows);
     pool.for_each(rows, [&](int64_t row, int /*thread*/) {
       const int64_t offset = row * padded_vocab(vocab);
-      result[first + row] =
+      divergences[row] =
           divergence_of(std::span(ours).subspan(offset, vocab), std::span(theirs).subspan(offset, vocab));
     });
+    for (int64_t row = 0; row < rows; ++row)
+      outcomes[passage.probes[first + row].outcome].divergence += divergences[row];
   }
-  return result;
 }
 
 }  // namespace gptsmith

@@ -32,9 +32,10 @@ class Scorer {
   void rehearse() const;
 
  private:
-  void score_batch(const Passage& passage, std::span<Outcome> outcomes) const;
+  // The hidden states have a row for each probe, and may have more.
   Buffer probed_states(const Gpt2& model, const Passage& passage) const;
-  std::vector<double> divergences(const Tensor& hidden, const Tensor& reference_hidden) const;
+  void add_losses(std::span<const Probe> probes, const Tensor& hidden, std::span<Outcome> outcomes) const;
+  void add_divergences(const Passage& passage, const Tensor& hidden, std::span<Outcome> outcomes) const;
 
   Gpt2 model_;
   ScorerOptions options_;

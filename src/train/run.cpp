@@ -90,6 +90,9 @@ void Run::update(const StepGradient& gradient, const Stopwatch& clock) {
 void Run::watch() {
   const bool is_end = state_.step == schedule_.steps;
   if (plan_.validation.is_due(state_.step, is_end)) validate();
+  if (plan_.tasks.is_due(state_.step, is_end)) {
+    plan_.tasks.run(state_.step, trainer_.model(memory_.arena()), cluster_.communicator, metrics_);
+  }
   if (plan_.previews.is_due(state_.step, is_end) && cluster_.rank() == 0) {
     metrics_.samples(state_.step, plan_.settings.watch.sample_prompt,
                      plan_.previews.run(trainer_.model(memory_.arena())));

@@ -4,6 +4,7 @@
 
 #include "model/model_files.h"
 #include "train/memory_gauge.h"
+#include "train/periodic_tasks.h"
 #include "train/previews.h"
 #include "train/validation.h"
 
@@ -16,6 +17,7 @@ struct RunPlan {
   const Windows& windows;
   std::shared_ptr<const Tokenizer> tokenizer;  // Null if neither the data nor --from has one.
   const Validation& validation;
+  const PeriodicTasks& tasks;
   const Previews& previews;
   StepShape shape;
   MemoryPlan memory;
@@ -27,7 +29,8 @@ std::shared_ptr<const Tokenizer> run_tokenizer(const TrainSettings& settings, co
                                                const std::optional<ModelFiles>& from);
 
 // Fills in the defaults, alike on all ranks.
-StepShape resolve_shape(TrainSettings& settings, const Dataset& dataset, const std::optional<ModelFiles>& from,
-                        const Traits& traits, Communicator& communicator);
+StepShape resolve_shape(TrainSettings& settings, const Dataset& dataset,
+                        const std::optional<ModelFiles>& from, const Traits& traits,
+                        Communicator& communicator);
 
 }  // namespace gptsmith

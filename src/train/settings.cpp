@@ -80,6 +80,11 @@ void WatchSettings::declare(Flags& flags) {
   flags.count("log-every", log_every, "Print every Nth step; metrics.jsonl gets them all");
   flags.count("eval-every", eval_every, "Steps between validations, and one at the end; 0 for none");
   flags.count("eval-tokens", eval_tokens, "Validation tokens to score each time").at_least(1);
+  flags.list("eval-task", eval_tasks, "Also run a task of `eval`; may be repeated")
+      .shown_as("TASK[:VARIANT]=PATH");
+  flags.count("eval-task-every", eval_task_every,
+              "Steps between runs of those tasks (default: --eval-every)");
+  flags.count("eval-task-limit", eval_task_limit, "Items, or tokens, to score of each task").at_least(1);
   flags.count("sample-every", sample_every, "Steps between samples, and some at the end; 0 for none");
   flags.text("sample-prompt", sample_prompt, "The text that samples continue");
   flags.count("sample-tokens", sample_tokens, "Tokens in a sample").between(1, 1e6);
@@ -109,7 +114,9 @@ Schedule TrainSettings::schedule() const {
 }
 
 WindowOptions TrainSettings::window_options() const {
-  return {.context = step.model.context.value(), .seed = static_cast<uint64_t>(step.seed), .shuffle = shuffle == Shuffle::full};
+  return {.context = step.model.context.value(),
+          .seed = static_cast<uint64_t>(step.seed),
+          .shuffle = shuffle == Shuffle::full};
 }
 
 }  // namespace gptsmith

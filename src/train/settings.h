@@ -76,6 +76,9 @@ struct WatchSettings {
   int64_t log_every = 1;
   std::optional<int64_t> eval_every;
   std::optional<int64_t> eval_tokens;
+  std::vector<std::string> eval_tasks;
+  std::optional<int64_t> eval_task_every;
+  std::optional<int64_t> eval_task_limit;
   std::optional<int64_t> sample_every;
   std::string sample_prompt;
   int64_t sample_tokens = 64;
