@@ -33,7 +33,7 @@ void store_value(DType dtype, float value, std::byte* address) {
 }  // namespace
 
 std::string_view name_of(DType dtype) {
-  constexpr std::array<std::string_view, 5> kNames = {"f32", "bf16", "f16", "f64", "i32"};
+  constexpr std::array<std::string_view, 6> kNames = {"f32", "bf16", "f16", "f64", "i32", "q8"};
   return kNames.at(static_cast<size_t>(dtype));
 }
 
@@ -59,11 +59,12 @@ uint16_t to_f16(float value) {
 void convert(DType from, const void* source, DType to, void* target, int64_t count) {
   if (count == 0) return;
   if (from == to) {
-    std::memcpy(target, source, static_cast<size_t>(count * size_of(from)));
+    std::memcpy(target, source, static_cast<size_t>(bytes_of(from, count)));
     return;
   }
   for (const DType dtype : {from, to}) {
-    if (dtype == DType::f64 || dtype == DType::i32) throw Error("cannot convert {} values", name_of(dtype));
+    if (dtype == DType::f64 || dtype == DType::i32 || dtype == DType::q8)
+      throw Error("cannot convert {} values", name_of(dtype));
   }
   const auto* in = static_cast<const std::byte*>(source);
   auto* out = static_cast<std::byte*>(target);

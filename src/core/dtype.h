@@ -1,6 +1,7 @@
 // Element types, and conversions between the floating-point ones.
 #pragma once
 
+#include <array>
 #include <bit>
 #include <string_view>
 
@@ -8,11 +9,25 @@
 
 namespace gptsmith {
 
-enum class DType : uint8_t { f32, bf16, f16, f64, i32 };
+// q8 is for the weights of decoding on the CPU. Its values come in blocks, each a Q8Block.
+enum class DType : uint8_t { f32, bf16, f16, f64, i32, q8 };
 
+constexpr int64_t kQ8Block = 64;
+
+struct Q8Block {
+  float scale = 0;
+  std::array<int8_t, kQ8Block> values{};
+};
+
+// Not for q8.
 constexpr int64_t size_of(DType dtype) {
   if (dtype == DType::f64) return 8;
   return dtype == DType::bf16 || dtype == DType::f16 ? 2 : 4;
+}
+
+// For q8, the count is a multiple of kQ8Block.
+constexpr int64_t bytes_of(DType dtype, int64_t count) {
+  return dtype == DType::q8 ? count / kQ8Block * int64_t{sizeof(Q8Block)} : count * size_of(dtype);
 }
 
 std::string_view name_of(DType dtype);

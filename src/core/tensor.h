@@ -16,7 +16,7 @@ struct Tensor {
 
   explicit operator bool() const { return rows > 0; }
   int64_t count() const { return rows * columns; }
-  int64_t bytes() const { return count() * size_of(dtype); }
+  int64_t bytes() const { return bytes_of(dtype, count()); }
 
   template <typename T>
   T* as() const {
@@ -25,7 +25,7 @@ struct Tensor {
 
   // A matrix of another shape that starts at element `first`.
   Tensor view(int64_t first, int64_t new_rows, int64_t new_columns) const {
-    return {data == nullptr ? nullptr : data + first * size_of(dtype), dtype, new_rows, new_columns};
+    return {data == nullptr ? nullptr : data + bytes_of(dtype, first), dtype, new_rows, new_columns};
   }
   Tensor slice_rows(int64_t first, int64_t length) const { return view(first * columns, length, columns); }
   Tensor slice(int64_t first, int64_t length) const { return view(first, 1, length); }

@@ -26,11 +26,12 @@ ThreadPool::ThreadPool(int threads) {
 }
 
 ThreadPool::~ThreadPool() {
-  call_ = nullptr;
+  stopping_ = true;
   ++round_;
   round_.notify_all();
 }
 
+// The caller waits for the tasks, not for the workers: one that the system has set aside delays nothing.
 void ThreadPool::run(int64_t tasks, const void* body, Call call) {
   if (tasks <= 1 || workers_.empty()) {
     for (int64_t task = 0; task < tasks; ++task) call(body, task, 0);
@@ -39,32 +40,36 @@ void ThreadPool::run(int64_t tasks, const void* body, Call call) {
   tasks_ = tasks;
   body_ = body;
   call_ = call;
-  next_task_.store(0, std::memory_order_relaxed);
-  busy_workers_.store(static_cast<uint32_t>(workers_.size()), std::memory_order_relaxed);
-  ++round_;
+  failed_.store(false, std::memory_order_relaxed);
+  unfinished_.store(tasks, std::memory_order_relaxed);
+  unclaimed_.store(tasks, std::memory_order_release);
+  const uint32_t round = ++round_;
   round_.notify_all();
   claim_tasks(0);
-  while (const uint32_t busy = busy_workers_.load(std::memory_order_acquire))
-    await_change(busy_workers_, busy);
+  await_change(finished_rounds_, round - 1);
   if (failure_) std::rethrow_exception(std::exchange(failure_, nullptr));
 }
 
+// A thread reads the round's fields only while it holds a task, and so keeps that round from ending.
 void ThreadPool::claim_tasks(int thread) {
-  try {
-    for (int64_t task = next_task_++; task < tasks_; task = next_task_++) call_(body_, task, thread);
-  } catch (...) {
-    const std::scoped_lock lock(failure_mutex_);
-    if (!failure_) failure_ = std::current_exception();
-    next_task_ = tasks_;
+  int64_t done = 0;
+  for (int64_t left = unclaimed_--; left > 0; left = unclaimed_--, ++done) {
+    try {
+      if (!failed_.load(std::memory_order_relaxed)) call_(body_, tasks_ - left, thread);
+    } catch (...) {
+      if (!failed_.exchange(true)) failure_ = std::current_exception();
+    }
+  }
+  if (done > 0 && unfinished_.fetch_sub(done) == done) {
+    ++finished_rounds_;
+    if (thread != 0) finished_rounds_.notify_one();
   }
 }
 
 void ThreadPool::serve(int thread) {
-  for (uint32_t seen = 0;; ++seen) {
-    await_change(round_, seen);
-    if (call_ == nullptr) return;
+  for (uint32_t seen = round_; !stopping_; seen = round_) {
     claim_tasks(thread);
-    if (--busy_workers_ == 0) busy_workers_.notify_one();
+    await_change(round_, seen);
   }
 }
 

@@ -2,7 +2,7 @@
 
 #include <atomic>
 #include <exception>
-#include <mutex>
+
 #include <thread>
 #include <vector>
 
@@ -39,13 +39,15 @@ class ThreadPool {
 
   int64_t tasks_ = 0;
   const void* body_ = nullptr;
-  Call call_ = nullptr;  // Null in a round that tells the workers to leave.
-  std::mutex failure_mutex_;
+  Call call_ = nullptr;
+  std::atomic<bool> stopping_ = false;
+  std::atomic<bool> failed_ = false;
   std::exception_ptr failure_;
   // Each counter has a cache line of its own, because all threads poll or write them.
   alignas(64) std::atomic<uint32_t> round_ = 0;
-  alignas(64) std::atomic<int64_t> next_task_ = 0;
-  alignas(64) std::atomic<uint32_t> busy_workers_ = 0;
+  alignas(64) std::atomic<int64_t> unclaimed_ = 0;  // Below zero once threads have come too late.
+  alignas(64) std::atomic<int64_t> unfinished_ = 0;
+  alignas(64) std::atomic<uint32_t> finished_rounds_ = 0;
   std::vector<std::jthread> workers_;
 };
 

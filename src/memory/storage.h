@@ -11,7 +11,7 @@ class Storage : public Tensor {
   Storage() = default;
   Storage(Backend& backend, DType type, int64_t length) {
     if (length == 0) return;
-    memory_ = backend.allocate(length * size_of(type));
+    memory_ = backend.allocate(bytes_of(type, length));
     static_cast<Tensor&>(*this) = {memory_.get(), type, 1, length};
     backend.run(Zero{.target = *this});
   }

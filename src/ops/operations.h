@@ -229,6 +229,7 @@ struct Blend {
 };
 
 // Copies between tensors of equal count, converting between f32, bf16 and f16 if their types differ.
+// A back end whose Traits::matrices is q8 converts to and from that too.
 struct Copy {
   Tensor source;
   Tensor target;

@@ -28,11 +28,15 @@ class FlushDenormals {
 
 // Operations touch memory only inside parallel(). A context without a pool skips those calls, so running an
 // operation in it measures the scratch that the operation takes, by the very code that takes it.
-class Context : public Configuration {
+class Context {
  public:
-  explicit Context(const Configuration& configuration) : Configuration(configuration) {}
+  explicit Context(const Configuration& configuration) : configuration_(configuration) {}
   Context(const Configuration& configuration, ThreadPool& pool, std::span<std::byte> workspace)
-      : Configuration(configuration), pool_(&pool), workspace_(workspace) {}
+      : configuration_(configuration), pool_(&pool), workspace_(workspace) {}
+
+  int threads() const { return configuration_.threads; }
+  Precision precision() const { return configuration_.precision; }
+  const MicroKernel& micro_kernel() const { return configuration_.micro_kernel; }
 
   // Calls body(task, thread) for each task. `thread` may pick scratch memory but must not affect a result.
   template <typename Body>
@@ -47,7 +51,7 @@ class Context : public Configuration {
   // An f32 matrix of rubbish that lasts until the end of the operation, or of the enclosing Scope.
   Tensor take(int64_t rows, int64_t columns);
   // One row for each thread, on cache lines of its own.
-  Tensor take_per_thread(int64_t floats) { return take(threads, round_up(floats, 32)); }
+  Tensor take_per_thread(int64_t floats) { return take(threads(), round_up(floats, 32)); }
   int64_t peak_bytes() const { return peak_; }
 
   // Gives back what was taken during its life.
@@ -64,6 +68,7 @@ class Context : public Configuration {
   };
 
  private:
+  const Configuration& configuration_;
   ThreadPool* pool_ = nullptr;
   std::span<std::byte> workspace_;
   int64_t used_ = 0;

@@ -5,15 +5,15 @@
 #include <algorithm>
 #include <cstring>
 
+#include "backend/cpu/code_paths.h"
 #include "backend/cpu/host_memory.h"
-#include "backend/cpu/processor.h"
 #include "core/error.h"
 #include "core/machine.h"
 
 namespace gptsmith::cpu {
 namespace {
 
-CodePath find_path(const std::string& name) {
+const CodePath& find_path(const std::string& name) {
   for (const CodePath& path : code_paths()) {
     if (name.empty() || name == path.name) return path;
   }
@@ -27,11 +27,12 @@ Configuration configure(const Options& options, const CodePath& path) {
   const Precision precision = options.precision == Precision::automatic ? path.fastest : options.precision;
   return {.threads = std::max(options.threads, 1),
           .precision = precision,
-          .micro_kernel = path.instructions.micro_kernel(precision)};
+          .micro_kernel = path.micro_kernel(precision)};
 }
 
-Traits traits_of(const Configuration& configuration, const CodePath& path) {
+Traits traits_of(const Configuration& configuration, const CodePath& path, DType matrices) {
   return {.activations = configuration.precision == Precision::bf16 ? DType::bf16 : DType::f32,
+          .matrices = matrices,
           .useful_tokens = std::max<int64_t>(4096, int64_t{256} * configuration.threads),
           .useful_head_rows = 1024,
           .flops_per_byte = 10,
@@ -47,7 +48,7 @@ class CpuBackend final : public Backend {
   CpuBackend(const Options& options, const CodePath& path)
       : path_(path),
         configuration_(configure(options, path)),
-        traits_(traits_of(configuration_, path)),
+        traits_(traits_of(configuration_, path, options.matrices)),
         pool_(configuration_.threads) {}
 
   const Traits& traits() const override { return traits_; }
@@ -77,7 +78,7 @@ class CpuBackend final : public Backend {
   void finish() override {}
 
  private:
-  CodePath path_;
+  const CodePath& path_;
   Configuration configuration_;
   Traits traits_;
   std::span<std::byte> workspace_;
@@ -93,8 +94,8 @@ std::vector<std::string> available_kernels() {
 }
 
 Traits traits(const Options& options) {
-  const CodePath path = find_path(options.kernels);
-  return traits_of(configure(options, path), path);
+  const CodePath& path = find_path(options.kernels);
+  return traits_of(configure(options, path), path, options.matrices);
 }
 
 std::unique_ptr<Backend> make_backend(const Options& options) {

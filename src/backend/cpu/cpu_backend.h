@@ -12,7 +12,8 @@ namespace gptsmith::cpu {
 struct Options {
   int threads = 1;
   Precision precision = Precision::automatic;
-  std::string kernels;  // One of available_kernels(). Empty picks the best.
+  std::string kernels;          // One of available_kernels(). Empty picks the best.
+  DType matrices = DType::f32;  // Or, for inference, bf16, f16 or q8, whose rows are whole blocks.
 };
 
 // The code paths that this processor can run, the best first.

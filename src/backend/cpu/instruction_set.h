@@ -26,6 +26,7 @@ InstructionSet instruction_set();
 }
 namespace N_NEON {
 InstructionSet instruction_set();
+MicroKernel bfdot_micro_kernel();
 }
 // NOLINTEND(readability-identifier-naming)
 

@@ -1,9 +1,9 @@
 #include <algorithm>
 #include <atomic>
 
+#include "backend/cpu/code_paths.h"
 #include "backend/cpu/cpu_backend.h"
 #include "backend/cpu/host_memory.h"
-#include "backend/cpu/processor.h"
 #include "core/stopwatch.h"
 
 namespace gptsmith::cpu {
@@ -22,9 +22,10 @@ double best_rate(int trials, const Trial& trial) {
 }
 
 double measure_arithmetic(const InstructionSet& instructions, ThreadPool& pool) {
-  return best_rate(10, [&] {
+  return best_rate(20, [&] {
     std::atomic<double> flops = 0;
-    pool.for_each(int64_t{64} * pool.threads(), [&](int64_t, int) { flops += instructions.spin_arithmetic(10'000); });
+    pool.for_each(int64_t{64} * pool.threads(),
+                  [&](int64_t, int) { flops += instructions.spin_arithmetic(80'000); });
     return flops.load();
   });
 }
@@ -36,7 +37,8 @@ double measure_bandwidth(const InstructionSet& instructions, ThreadPool& pool) {
   const Summarize read{.values = values,
                        .sum_squares = values.view(values.count(), kRows, 1),
                        .checksums = {values.slice(values.count() + kRows, 1).data, DType::i32, kRows, 1}};
-  Context context({.threads = pool.threads()}, pool, {});
+  const Configuration configuration{.threads = pool.threads()};
+  Context context(configuration, pool, {});
   instructions.run(context, Zero{values});
   return best_rate(8, [&] {
     instructions.run(context, read);

@@ -5,6 +5,8 @@
 // 32 values, number i lies in the low half of word i and number i + 16 in the high half.
 #pragma once
 
+#include <memory>
+
 #include "ops/backend.h"
 
 namespace gptsmith::cpu {
@@ -25,15 +27,25 @@ struct TileJob {
   const Word* right = nullptr;          // [steps][columns]
   const float* left_scales = nullptr;   // [rows], in int16 only
   const float* right_scales = nullptr;  // [columns]
+  const Word* left_offsets = nullptr;   // [rows] int32, for Winograd's method only
+  const Word* right_offsets = nullptr;  // [columns]
   const float* previous = nullptr;      // [rows][kSumStride]
   float* sums = nullptr;                // Likewise. It may be `previous`.
   int64_t steps = 0;                    // The words of each line that are in use.
 };
 
+// A line's offset is the int32 dot product of its words 0-7, 16-23, ... with its words 8-15, 24-31, ...
+constexpr int64_t kOffsetDistance = 8;
+
 struct MicroKernel {
   int64_t rows = 0;  // Both divide kLineGroup.
   int64_t columns = 0;
   void (*multiply)(const TileJob*) = nullptr;
+
+  // If present, a thread calls these before and after a run of tiles.
+  void (*begin)() = nullptr;
+  void (*end)() = nullptr;
+  std::shared_ptr<const void> code;  // Owns the instructions, if they were generated.
 };
 
 constexpr int64_t kLineGroup = 192;  // Lines are packed this many at a time.

@@ -30,9 +30,9 @@ class QueryBlock {
       rows_to_strip(shape_, keys_, rows, shape_.scale * kLog2E, queries_ + first * shape_.padded);
     }
     const int64_t lanes = round_up(count, kStrip);
-    std::fill_n(outputs_, lanes * shape_.padded, 0.0F);
-    std::fill_n(largest_, lanes, -kInfinity);
-    std::fill_n(totals_, lanes, 0.0F);
+    fill(outputs_, lanes * shape_.padded, 0.0F);
+    fill(largest_, lanes, -kInfinity);
+    fill(totals_, lanes, 0.0F);
   }
 
   // Query number i sees those of the first `count` rows that are not after row diagonal + i.
@@ -112,7 +112,7 @@ HeadRows cached_rows(const CachedAttention& op, const HeadShape& shape, int64_t 
 void attend_alone(const HeadShape& shape, const Tensor query, const HeadRows& rows, int64_t count, const Tensor& out, float* scratch) {
   float* scores = scratch;
   float* output = scratch + kKeyBlock;
-  std::fill_n(output, shape.padded, 0.0F);
+  fill(output, shape.padded, 0.0F);
   float largest = -kInfinity;
   Floats total = zeros();
   for (int64_t first = 0; first < count; first += kKeyBlock) {

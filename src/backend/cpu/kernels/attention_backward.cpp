@@ -70,7 +70,7 @@ class HeadGradients {
  private:
   void load_queries(const HeadProblem& head, int64_t first, int64_t count) {
     const int64_t lanes = round_up(count, kStrip);
-    std::fill_n(d_query_strips_, lanes * shape_.padded, 0.0F);
+    fill(d_query_strips_, lanes * shape_.padded, 0.0F);
     copy_padded(as_row(head.log_sum_exp + first), count, log_sum_exp_, lanes);
     gather_rows(shape_, corner(head.rows.queries, first), count, queries_);
     gather_rows(shape_, corner(head.d_out, first), count, d_out_);
@@ -98,8 +98,8 @@ class HeadGradients {
     if (wanted_ == Wanted::queries) return;
     gather_rows(shape_, corner(head.gradients.keys, first), begun, d_keys_);
     gather_rows(shape_, corner(head.gradients.values, first), begun, d_values_);
-    std::fill(d_keys_ + begun * shape_.stride, d_keys_ + count * shape_.stride, 0.0F);
-    std::fill(d_values_ + begun * shape_.stride, d_values_ + count * shape_.stride, 0.0F);
+    fill(d_keys_ + begun * shape_.stride, (count - begun) * shape_.stride, 0.0F);
+    fill(d_values_ + begun * shape_.stride, (count - begun) * shape_.stride, 0.0F);
   }
 
   // The group's query i sees the keys up to diagonal + i.
@@ -196,7 +196,7 @@ void run(Context& context, const AttentionBackward& op) {
   const int64_t heads = std::ssize(op.sequences.on_host) * op.heads;
   const int64_t longest = longest_sequence(op.sequences);
   const int64_t query_blocks = divide_up(longest, kQueryBlock);
-  const int64_t parts = 2 * heads > context.threads ? 1 : query_blocks + divide_up(longest, kKeyBlock);
+  const int64_t parts = 2 * heads > context.threads() ? 1 : query_blocks + divide_up(longest, kKeyBlock);
   context.parallel(heads * parts, [&](int64_t task, int thread) {
     const HeadProblem head = head_problem(op, shape, task % heads);
     const int64_t part = task / heads;

@@ -40,7 +40,7 @@ void scatter_rows(const HeadShape& shape, const float* block, int64_t rows, cons
 }
 
 void rows_to_strip(const HeadShape& shape, float* block, int64_t rows, float factor, float* strip) {
-  if (rows < kStrip) std::fill(block + rows * shape.stride, block + kStrip * shape.stride, 0.0F);
+  if (rows < kStrip) fill(block + rows * shape.stride, (kStrip - rows) * shape.stride, 0.0F);
   transpose(block, shape.stride, kStrip, shape.padded, strip, kStrip);
   for (int64_t i = 0; i < shape.size * kStrip; i += kLanes) store(load(strip + i) * splat(factor), strip + i);
 }

@@ -7,7 +7,7 @@
 #include <utility>
 
 #include "backend/cpu/context.h"
-#include "backend/cpu/kernels/functions.h"
+#include "backend/cpu/kernels/rows.h"
 #include "backend/cpu/kernels/micro_kernels.h"
 
 HWY_BEFORE_NAMESPACE();

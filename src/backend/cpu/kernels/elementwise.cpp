@@ -22,9 +22,7 @@ HWY_INLINE Ints draws_from(const RandomStream& stream, int64_t first) {
 
 void run(Context& context, const Gelu& op) {
   for_each_stretch(context, op.out, [&](int64_t first, int64_t length) {
-    const Tensor input = op.input.slice(first, length);
-    const Tensor out = op.out.slice(first, length);
-    for_each_vector(length, [&](Lanes at) GPTSMITH_INLINE { at.write(out, gelu(at.read(input))); });
+    apply_gelu(op.input.slice(first, length), op.out.slice(first, length), length);
   });
 }
 
@@ -78,7 +76,7 @@ void sum_rows(const Context& context, const Tensor& parts, const Tensor& total, 
   const int64_t piece = round_up(divide_up(elements_per_task(context, parts.count()), parts.rows), 128);
   for_each_piece(context, parts.columns, piece, [&](int64_t first, int64_t length) {
     const Tensor sums = total.slice(first, length);
-    if (write == Write::overwrite) std::fill_n(sums.as<float>(), length, 0.0F);
+    if (write == Write::overwrite) fill(sums.as<float>(), length, 0.0F);
     for (int64_t row = 0; row < parts.rows; ++row) add_scaled(corner(parts, row, first), 1, sums, length);
   });
 }

@@ -34,9 +34,9 @@ void run(Context& context, const Embed& op) {
 }
 
 void run(Context& context, const EmbedBackward& op) {
-  context.parallel(context.threads, [&](int64_t owner, int /*thread*/) {
-    scatter_owned(op.tokens, op.d_out, op.d_token_table, owner, context.threads);
-    scatter_owned(op.positions, op.d_out, op.d_position_table, owner, context.threads);
+  context.parallel(context.threads(), [&](int64_t owner, int /*thread*/) {
+    scatter_owned(op.tokens, op.d_out, op.d_token_table, owner, context.threads());
+    scatter_owned(op.positions, op.d_out, op.d_position_table, owner, context.threads());
   });
 }
 

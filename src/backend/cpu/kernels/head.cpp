@@ -28,7 +28,9 @@ float value_at(const Tensor& row, int64_t column) { return hn::GetLane(Lanes{col
 
 float largest_logit(const Tensor logits, int64_t vocab) {
   Floats largest = splat(-kInfinity);
-  for_each_vector(vocab, [&](Lanes at) GPTSMITH_INLINE { largest = hn::Max(largest, at.pad(at.read(logits), -kInfinity)); });
+  for_each_vector(vocab, [&](Lanes at) GPTSMITH_INLINE {
+    largest = hn::Max(largest, at.pad(at.read(logits), -kInfinity));
+  });
   return max_of(largest);
 }
 
@@ -100,10 +102,10 @@ void multiply_gradients(Context& context, const HeadLoss& op, int64_t first, con
 
 // This follows all the chunks, so that their size does not affect the order of a sum. A word has one owner.
 void add_target_terms(const Context& context, const HeadLoss& op, const Tensor& d_targets) {
-  context.parallel(context.threads, [&](int64_t owner, int /*thread*/) {
+  context.parallel(context.threads(), [&](int64_t owner, int /*thread*/) {
     for (int64_t token = 0; token < op.hidden.rows; ++token) {
       const int32_t target = op.targets.as<int32_t>()[token];
-      if (target == kIgnoredTarget || target % context.threads != owner) continue;
+      if (target == kIgnoredTarget || target % context.threads() != owner) continue;
       const float d_logit = d_targets.as<float>()[token];
       add_scaled(corner(op.token_table, target), d_logit, corner(op.d_hidden, token), op.hidden.columns);
       add_scaled(corner(op.hidden, token), d_logit, corner(op.d_token_table, target), op.hidden.columns);
@@ -114,14 +116,15 @@ void add_target_terms(const Context& context, const HeadLoss& op, const Tensor& 
 }  // namespace
 
 void run(Context& context, const Logits& op) {
-  multiply(context, logits_product(op.hidden, op.token_table, op.vocab, op.out));
+  multiply_by_weights(context, logits_product(op.hidden, op.token_table, op.vocab, op.out));
 }
 
 void run(Context& context, const HeadLoss& op) {
   const Tensor d_targets = context.take(op.hidden.rows, 1);
   for (int64_t first = 0; first < op.hidden.rows; first += op.logits.rows) {
     const Tensor logits = op.logits.slice_rows(0, std::min(op.logits.rows, op.hidden.rows - first));
-    multiply(context, logits_product(op.hidden.slice_rows(first, logits.rows), op.token_table, op.vocab, logits));
+    multiply(context,
+             logits_product(op.hidden.slice_rows(first, logits.rows), op.token_table, op.vocab, logits));
     for_each_row(context, logits, [&](int64_t row) {
       d_targets.as<float>()[first + row] = score_token(op, first + row, logits.slice_rows(row, 1));
     });

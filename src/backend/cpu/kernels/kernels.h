@@ -2,7 +2,7 @@
 #pragma once
 
 #include "backend/cpu/context.h"
-#include "backend/cpu/kernels/vectors.h"
+#include "backend/cpu/kernels/rows.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace gptsmith::cpu::HWY_NAMESPACE {
@@ -39,7 +39,7 @@ void for_each_piece(const Context& context, int64_t count, int64_t piece, const 
 // has longer tasks, because the hardware prefetcher starts anew with each.
 inline int64_t elements_per_task(const Context& context, int64_t elements) {
   constexpr int64_t kLeast = 8 * kKiB;
-  return std::clamp(round_up(elements / (int64_t{8} * context.threads), kLeast), kLeast, 32 * kLeast);
+  return std::clamp(round_up(elements / (int64_t{8} * context.threads()), kLeast), kLeast, 32 * kLeast);
 }
 
 // Calls body(first, length) for pieces of a tensor's elements. Each starts at a multiple of 64.

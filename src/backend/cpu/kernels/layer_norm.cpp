@@ -80,8 +80,8 @@ void run(Context& context, const LayerNormBackward& op) {
   for_each_piece(context, op.input.rows, kRowGroup, [&](int64_t first, int64_t count) {
     const Tensor d_gain = corner(gain_parts, first / kRowGroup);
     const Tensor d_bias = corner(bias_parts, first / kRowGroup);
-    std::fill_n(d_gain.as<float>(), width, 0.0F);
-    std::fill_n(d_bias.as<float>(), width, 0.0F);
+    fill(d_gain.as<float>(), width, 0.0F);
+    fill(d_bias.as<float>(), width, 0.0F);
     for (int64_t row = first; row < first + count; ++row) layer_norm_backward_row(op, row, d_gain, d_bias);
   });
   sum_rows(context, gain_parts, op.d_gain, op.write);

@@ -11,7 +11,8 @@ void sum_columns(Context& context, const Tensor& matrix, const Tensor& total, Wr
   for_each_piece(context, matrix.rows, kRowGroup, [&](int64_t first, int64_t count) {
     const Tensor part = corner(parts, first / kRowGroup);
     copy_row(corner(matrix, first), part, matrix.columns);
-    for (int64_t row = first + 1; row < first + count; ++row) add_scaled(corner(matrix, row), 1, part, matrix.columns);
+    for (int64_t row = first + 1; row < first + count; ++row)
+      add_scaled(corner(matrix, row), 1, part, matrix.columns);
   });
   sum_rows(context, parts, total, write);
 }
@@ -19,15 +20,15 @@ void sum_columns(Context& context, const Tensor& matrix, const Tensor& total, Wr
 }  // namespace
 
 void run(Context& context, const Linear& op) {
-  multiply(context, {.left = {op.input, Lines::rows},
-                     .right = {op.weight, Lines::columns},
-                     .rows = op.input.rows,
-                     .columns = op.weight.columns,
-                     .depth = op.weight.rows,
-                     .out = op.out,
-                     .bias = op.bias,
-                     .residual = op.residual,
-                     .activated = op.activated});
+  multiply_by_weights(context, {.left = {op.input, Lines::rows},
+                                .right = {op.weight, Lines::columns},
+                                .rows = op.input.rows,
+                                .columns = op.weight.columns,
+                                .depth = op.weight.rows,
+                                .out = op.out,
+                                .bias = op.bias,
+                                .residual = op.residual,
+                                .activated = op.activated});
 }
 
 // d_weight = input' d_out        d_bias = the column sums of d_out        d_input = d_out weight'

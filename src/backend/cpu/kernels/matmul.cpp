@@ -1,217 +1,282 @@
-// A product is cut three times, once for each level of the cache:
-//   panels  are packed by all threads together, and are small enough for the last level;
-//   patches of the result are the tasks, each summed in a private buffer in the second level;
-//   tiles   are summed in registers, from a few rows of the left factor that stay in the first level.
+// How a product is cut up for the caches and the threads.
+//
+// The factor with fewer lines is the shared one: all threads pack it together, once. Each task then takes a
+// band of the other factor's lines, packs it for itself, and multiplies it by the shared lines, one patch of
+// the result after another. A step is one block of depth of one patch. Its words and its sums fit in the
+// second-level cache, and while it computes, the next step's are fetched. So no core waits for memory.
 #include "backend/cpu/kernels/matmul.h"
 
 #include <array>
+#include <numeric>
 
-#include "backend/cpu/kernels/functions.h"
+#include "backend/cpu/kernels/panel.h"
+#include "backend/cpu/kernels/prefetcher.h"
+#include "backend/cpu/kernels/rows.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace gptsmith::cpu::HWY_NAMESPACE {
 namespace {
 
-constexpr int64_t kPanelBytes = 10 * kMiB;
-constexpr int64_t kMaxPanelDepth = 16 * kBlockDepth;
-constexpr int64_t kPatchRows = 192;
-constexpr int64_t kPatchColumns = 192;
-static_assert(kPatchColumns <= kSumStride);
+constexpr int64_t kSharedBytes = 10 * kMiB;  // Holds any of GPT-2 small's matrices whole.
+constexpr int64_t kMaxPanelWords = 2048;     // Of each line.
+constexpr int64_t kBandLines = 96;
+constexpr int64_t kPatchLines = 128;       // Of the shared factor.
+constexpr int64_t kStripWords = 3 * kKiB;  // With a tile's right lines, this fits in the first-level cache.
 
 alignas(kCacheLine) constexpr std::array<float, kMaxTileRows * kSumStride> kZeroSums{};
 
-struct Range {
-  int64_t first = 0;
-  int64_t count = 0;
-
-  int64_t end() const { return first + count; }
-  bool operator==(const Range&) const = default;
+struct Step {
+  const Panel* band = nullptr;
+  Range shared_lines;
+  int64_t block = 0;
+  bool packs = false;  // Whether this block of the band is met for the first time.
 };
 
-// [0, total) in the fewest pieces of at most `limit`, as equal as multiples of `granule` can be.
-class Cut {
+// The tasks for one shared panel. No bit of the result depends on them.
+class Tasks {
  public:
-  Cut(int64_t total, int64_t limit, int64_t granule)
-      : total_(total),
-        granule_(granule),
-        granules_(divide_up(total, granule)),
-        pieces_(divide_up(granules_, std::max<int64_t>(limit / granule, 1))) {}
+  // The last bands are thin, so that the threads finish together. If there are still too few tasks for
+  // the threads, several of them take the same band and a part each of the shared lines.
+  Tasks(int64_t lines, int64_t granule, Range shared_lines, int64_t shared_granule, int64_t threads)
+      : thin_first_(threads == 1 ? lines
+                                 : std::max<int64_t>(lines - threads * kBandLines, 0) / granule * granule),
+        wide_({0, thin_first_}, kBandLines, granule),
+        thin_({thin_first_, lines - thin_first_}, kBandLines / 3, granule),
+        parts_(shared_lines,
+               divide_up(shared_lines.count, divide_up(2 * threads - 1, bands())) + shared_granule - 1,
+               shared_granule) {}
 
-  int64_t pieces() const { return pieces_; }
-  Range operator[](int64_t piece) const { return {start(piece), start(piece + 1) - start(piece)}; }
+  int64_t count() const { return bands() * parts_.pieces(); }
+  Range band(int64_t task) const {
+    const int64_t index = task / parts_.pieces();
+    return index < wide_.pieces() ? wide_[index] : thin_[index - wide_.pieces()];
+  }
+  Range shared_lines(int64_t task) const { return parts_[task % parts_.pieces()]; }
 
  private:
-  int64_t start(int64_t piece) const { return std::min(total_, granules_ * piece / pieces_ * granule_); }
+  int64_t bands() const { return wide_.pieces() + thin_.pieces(); }
 
-  int64_t total_;
-  int64_t granule_;
-  int64_t granules_;
-  int64_t pieces_;
+  int64_t thin_first_;
+  Cut wide_;
+  Cut thin_;
+  Cut parts_;
 };
 
-// Room for some lines of a factor over some depth, packed block after block.
-class Panel {
+// Does the steps of one shared panel.
+class Stepper {
  public:
-  Panel(Context& context, const Factor& factor, int64_t lines, int64_t depth, int64_t tile_lines, int64_t interleave)
-      : factor_(factor), precision_(context.precision), tile_lines_(tile_lines), interleave_(interleave) {
-    const int64_t whole = round_up(lines, kLineGroup) * divide_up(depth, kBlockDepth);
-    scales_ = context.take(std::min(whole, capacity(precision_)), 1);
-    words_ = context.take(scales_.rows, words_per_block(precision_));
+  Stepper(const Context& context, const Product& product, const Tensor& unfinished, const Panel& shared)
+      : product_(product),
+        kernel_(context.micro_kernel()),
+        precision_(context.precision()),
+        unfinished_(unfinished),
+        shared_(shared) {}
+
+  static bool shares_left(const Product& product) { return product.rows < product.columns; }
+
+  void run(const Step& step, const Step& next, float* patch) const {
+    const Range rows = rows_of(step);
+    const Range columns = columns_of(step);
+    Prefetcher prefetcher = needs_of(next);
+    prefetcher.spread_over(divide_up(rows.count, kernel_.rows) * divide_up(columns.count, kernel_.columns));
+    const bool from_zero = step.block == 0 && !resumes();
+    if (kernel_.begin != nullptr) kernel_.begin();
+    const int64_t strip_rows = round_up(kStripWords / words_per_block(precision_), kernel_.rows);
+    for (int64_t row = rows.first; row < rows.end(); row += strip_rows) {
+      const Range strip{row, std::min(strip_rows, rows.end() - row)};
+      float* sums = patch + (shared_.blocks() > 1 ? (row - rows.first) * kSumStride : 0);
+      if (step.block == 0 && resumes()) load_strip(strip, columns, sums);
+      multiply_strip(first_tile(step, row, from_zero ? kZeroSums.data() : sums, sums), strip.count,
+                     columns.count, prefetcher);
+      if (is_last(step)) store_strip(strip, columns, sums);
+    }
+    if (kernel_.end != nullptr) kernel_.end();
   }
-
-  // In lines times blocks.
-  static int64_t capacity(Precision precision) { return kPanelBytes / size_of(DType::f32) / words_per_block(precision); }
-
-  // Returns the number of packing tasks that it takes to hold this part: none if it is there already.
-  int64_t select(Range lines, Range depth) {
-    if (lines == lines_ && depth == depth_) return 0;
-    lines_ = lines;
-    depth_ = depth;
-    groups_ = divide_up(lines.count, kLineGroup);
-    return groups_ * blocks();
-  }
-
-  // Tasks follow the order of the source in memory.
-  void pack_part(int64_t task, float* scratch) const {
-    const bool by_rows = factor_.lines == Lines::rows;
-    const int64_t block = by_rows ? task % blocks() : task / groups_;
-    const int64_t line = (by_rows ? task / blocks() : task % groups_) * kLineGroup;
-    const int64_t lines = std::min(kLineGroup, lines_.count - line);
-    pack(precision_,
-         {.source = factor_.from(lines_.first + line, depth_.first + block * kBlockDepth),
-          .lines = lines,
-          .padded_lines = round_up(round_up(lines, tile_lines_), kLineGranule),
-          .depth = depth_of(block),
-          .interleave = interleave_,
-          .words = words(block, line),
-          .scales = scales(block, line)},
-         scratch);
-  }
-
-  Range lines() const { return lines_; }
-  Range depth() const { return depth_; }
-  int64_t blocks() const { return divide_up(depth_.count, kBlockDepth); }
-  int64_t depth_of(int64_t block) const { return std::min(kBlockDepth, depth_.count - block * kBlockDepth); }
-  Word* words(int64_t block, int64_t line) const { return floats_at(words_, block * groups_ * kLineGroup + line); }
-  float* scales(int64_t block, int64_t line) const { return floats_at(scales_, block * groups_ * kLineGroup + line); }
 
  private:
-  Factor factor_;
-  Precision precision_;
-  int64_t tile_lines_;
-  int64_t interleave_;
-  Tensor scales_;
-  Tensor words_;
-  Range lines_;
-  Range depth_;
-  int64_t groups_ = 0;
-};
+  Range rows_of(const Step& step) const {
+    return shares_left(product_) ? step.shared_lines : step.band->lines();
+  }
+  Range columns_of(const Step& step) const {
+    return shares_left(product_) ? step.band->lines() : step.shared_lines;
+  }
+  bool is_last(const Step& step) const { return step.block == shared_.blocks() - 1; }
+  bool resumes() const { return shared_.depth().first > 0 || product_.write == Write::accumulate; }
+  bool finishes() const { return shared_.depth().end() == product_.depth; }
+  const Tensor& earlier_sums() const { return shared_.depth().first > 0 ? unfinished_ : product_.out; }
 
-class Multiplication {
- public:
-  Multiplication(Context& context, const Product& product)
-      : context_(context),
-        product_(product),
-        kernel_(context.micro_kernel),
-        left_(context, product.left, product.rows, product.depth, kernel_.rows, 1),
-        right_(context, product.right, product.columns, product.depth, kernel_.columns, kernel_.columns),
-        scratch_(context.take_per_thread(std::max(kPackScratch, kPatchRows * kSumStride))) {}
+  // The shared words lie in one run, which the hardware prefetches by itself.
+  Prefetcher needs_of(const Step& step) const {
+    Prefetcher prefetcher;
+    if (step.packs) {
+      const Factor source = step.band->source(step.block, step.band->lines().first);
+      const int64_t lines = step.band->lines().count;
+      const int64_t depth = shared_.depth_of(step.block);
+      const bool by_rows = source.lines == Lines::rows;
+      prefetcher.add(source.matrix, by_rows ? lines : depth, by_rows ? depth : lines);
+    }
 
-  // The factor with fewer lines is packed once for each depth, if it fits, and the other streams past it.
-  void run() {
-    const int64_t capacity = Panel::capacity(context_.precision);
-    const int64_t fewer_lines = round_up(std::min(product_.rows, product_.columns), kLineGroup);
-    const Cut depths(product_.depth, std::min(kMaxPanelDepth, capacity / fewer_lines * kBlockDepth), kBlockDepth);
-    const bool needs_copy = depths.pieces() > 1 && product_.out.dtype != DType::f32;
-    unfinished_ = needs_copy ? context_.take(product_.rows, product_.columns) : product_.out;
-    for (int64_t piece = 0; piece < depths.pieces(); ++piece) {
-      const int64_t lines = capacity / divide_up(depths[piece].count, kBlockDepth);
-      const Cut rows(product_.rows, lines, kLineGroup);
-      const Cut columns(product_.columns, lines, kLineGroup);
-      for (int64_t panel = 0; panel < rows.pieces() * columns.pieces(); ++panel) {
-        pack_panels(rows[panel / columns.pieces()], columns[panel % columns.pieces()], depths[piece]);
-        multiply_panels();
+    const Range rows = rows_of(step);
+    const Range columns = columns_of(step);
+    const auto add_patch_of = [&](const Tensor& matrix) {
+      if (matrix) prefetcher.add(corner(matrix, rows.first, columns.first), rows.count, columns.count);
+    };
+    if (resumes() ? step.block == 0 : is_last(step)) add_patch_of(resumes() ? earlier_sums() : product_.out);
+    if (is_last(step) && finishes()) {
+      for (const Tensor* extra : {&product_.residual, &product_.gelu_input, &product_.activated})
+        add_patch_of(*extra);
+    }
+    return prefetcher;
+  }
+
+  TileJob first_tile(const Step& step, int64_t row, const float* previous, float* sums) const {
+    const Panel& left = shares_left(product_) ? shared_ : *step.band;
+    const Panel& right = shares_left(product_) ? *step.band : shared_;
+    const int64_t column = columns_of(step).first;
+    return {.left = left.words(step.block, row).as<Word>(),
+            .right = right.words(step.block, column).as<Word>(),
+            .left_scales = left.scales(step.block, row),
+            .right_scales = right.scales(step.block, column),
+            .left_offsets = left.offsets(step.block, row),
+            .right_offsets = right.offsets(step.block, column),
+            .previous = previous,
+            .sums = sums,
+            .steps = round_up(shared_.depth_of(step.block), kDepthGranule) >>
+                     (precision_ == Precision::fp32 ? 0 : 1)};
+  }
+
+  // The strip's left lines stay in the first-level cache, and each tile's worth of right lines meets them
+  // all.
+  HWY_INLINE void multiply_strip(const TileJob first, int64_t rows, int64_t columns,
+                                 Prefetcher& prefetcher) const {
+    const int64_t words = words_per_block(precision_);
+    TileJob job = first;
+    for (int64_t column = 0; column < columns; column += kernel_.columns) {
+      job.right = first.right + column * words;
+      job.right_scales = first.right_scales + column;
+      job.right_offsets = first.right_offsets + column;
+      for (int64_t row = 0; row < rows; row += kernel_.rows) {
+        job.left = first.left + row * words;
+        job.left_scales = first.left_scales + row;
+        job.left_offsets = first.left_offsets + row;
+        job.previous = first.previous + row * kSumStride + column;
+        job.sums = first.sums + row * kSumStride + column;
+        prefetcher.advance();
+        kernel_.multiply(&job);
       }
-    }
-  }
-
- private:
-  void pack_panels(Range rows, Range columns, Range depth) {
-    const int64_t left_tasks = left_.select(rows, depth);
-    context_.parallel(left_tasks + right_.select(columns, depth), [&](int64_t task, int thread) {
-      if (task < left_tasks) return left_.pack_part(task, floats_at(scratch_, thread));
-      right_.pack_part(task - left_tasks, floats_at(scratch_, thread));
-    });
-  }
-
-  // Patches shrink until each thread has several, so that few cores idle at the end. No bit depends on it.
-  void multiply_panels() const {
-    const int64_t wanted = context_.threads == 1 ? 1 : 8 * context_.threads;
-    int64_t height = kPatchRows;
-    int64_t width = kPatchColumns;
-    while (divide_up(left_.lines().count, height) * divide_up(right_.lines().count, width) < wanted && width > 48) {
-      (height >= width ? height : width) /= 2;
-    }
-    const Cut rows(left_.lines().count, height, kernel_.rows);
-    const Cut columns(right_.lines().count, width, kernel_.columns);
-    context_.parallel(rows.pieces() * columns.pieces(), [&](int64_t task, int thread) {
-      multiply_patch(rows[task / columns.pieces()], columns[task % columns.pieces()], floats_at(scratch_, thread));
-    });
-  }
-
-  // Ranges count from the start of the panels.
-  void multiply_patch(Range rows, Range columns, float* patch) const {
-    const bool resumes = left_.depth().first > 0 || product_.write == Write::accumulate;
-    for (int64_t block = 0; block < left_.blocks(); ++block) {
-      for (int64_t row = rows.first; row < rows.end(); row += kernel_.rows) {
-        const Range strip{row, std::min(kernel_.rows, rows.end() - row)};
-        float* sums = patch + (left_.blocks() > 1 ? (row - rows.first) * kSumStride : 0);
-        if (block == 0 && resumes) load_strip(strip, columns, sums);
-        multiply_strip(block, strip, columns, block > 0 || resumes ? sums : kZeroSums.data(), sums);
-        if (block == left_.blocks() - 1) store_strip(strip, columns, sums);
-      }
-    }
-  }
-
-  void multiply_strip(int64_t block, Range rows, Range columns, const float* previous, float* sums) const {
-    TileJob job{.left = left_.words(block, rows.first),
-                .left_scales = left_.scales(block, rows.first),
-                .steps = round_up(left_.depth_of(block), kDepthGranule) / values_per_word(context_.precision)};
-    for (int64_t column = 0; column < columns.count; column += kernel_.columns) {
-      job.right = right_.words(block, columns.first + column);
-      job.right_scales = right_.scales(block, columns.first + column);
-      job.previous = previous + column;
-      job.sums = sums + column;
-      kernel_.multiply(&job);
     }
   }
 
   void load_strip(Range rows, Range columns, float* sums) const {
-    const Tensor& source = left_.depth().first > 0 ? unfinished_ : product_.out;
-    for (int64_t i = 0; i < rows.count; ++i) {
-      copy_row(corner(source, left_.lines().first + rows.first + i, right_.lines().first + columns.first),
-               as_row(sums + i * kSumStride), columns.count);
+    for (int64_t row = rows.first; row < rows.end(); ++row, sums += kSumStride) {
+      copy_row(corner(earlier_sums(), row, columns.first), as_row(sums), columns.count);
     }
   }
 
-  void store_strip(Range rows, Range columns, float* sums) const {
-    const int64_t column = right_.lines().first + columns.first;
-    for (int64_t i = 0; i < rows.count; ++i) {
-      const int64_t row = left_.lines().first + rows.first + i;
-      if (left_.depth().end() == product_.depth) {
-        finish_row(product_, row, column, sums + i * kSumStride, columns.count);
-      } else {
-        copy_row(as_row(sums + i * kSumStride), corner(unfinished_, row, column), columns.count);
+  void store_strip(Range rows, Range columns, const float* sums) const {
+    if (finishes()) return finish_rows(product_, rows, columns, sums, kSumStride);
+    for (int64_t row = rows.first; row < rows.end(); ++row, sums += kSumStride) {
+      copy_row(as_row(sums), corner(unfinished_, row, columns.first), columns.count);
+    }
+  }
+
+  const Product& product_;
+  const MicroKernel& kernel_;
+  Precision precision_;
+  const Tensor& unfinished_;
+  const Panel& shared_;
+};
+
+class Multiplication {
+ public:
+  Multiplication(Context& context, const Product& product) : context_(context), product_(product) {
+    const MicroKernel& kernel = context.micro_kernel();
+    band_format_ = {product.left, context.precision(), kernel.rows, 1};
+    shared_format_ = {product.right, context.precision(), kernel.columns, kernel.columns};
+    if (Stepper::shares_left(product)) std::swap(band_format_, shared_format_);
+
+    const int64_t line_floats = Panel::floats_per_line(context.precision());
+    const int64_t blocks = std::min(divide_up(product.depth, kBlockDepth), max_blocks());
+    shared_memory_ =
+        context.take(std::min(capacity(), round_up(shared_lines(), kLineGroup) * blocks), line_floats);
+    band_memory_ = context.take_per_thread(kBandLines * blocks * line_floats);
+    patches_ = context.take_per_thread(std::max(kBandLines, kPatchLines) * kSumStride);
+    pack_scratch_ = context.take_per_thread(kPackScratch);
+  }
+
+  // A product that is too large for one shared panel is cut by depth first, so that nothing is packed twice.
+  void run() {
+    const int64_t blocks = std::min(max_blocks(), capacity() / round_up(shared_lines(), kLineGroup));
+    const Cut depths({0, product_.depth}, blocks * kBlockDepth, kBlockDepth);
+    const bool needs_copy = depths.pieces() > 1 && product_.out.dtype != DType::f32;
+    unfinished_ = needs_copy ? context_.take(product_.rows, product_.columns) : product_.out;
+    const Cut parts({0, shared_lines()}, capacity(), kLineGroup);
+    for (int64_t depth = 0; depth < depths.pieces(); ++depth) {
+      for (int64_t part = 0; part < parts.pieces(); ++part) {
+        const Panel shared(shared_format_, shared_memory_, parts[part], depths[depth]);
+        pack_shared(shared);
+        multiply_by(shared);
       }
     }
   }
 
+ private:
+  int64_t shared_lines() const { return std::min(product_.rows, product_.columns); }
+  int64_t max_blocks() const { return kMaxPanelWords / words_per_block(context_.precision()); }
+  // Of the shared panel, in lines times blocks.
+  int64_t capacity() const {
+    return kSharedBytes / size_of(DType::f32) / words_per_block(context_.precision());
+  }
+
+  // Tasks follow the order of the source in memory.
+  void pack_shared(const Panel& shared) const {
+    const Cut groups(shared.lines(), kLineGroup, std::lcm(shared_format_.tile_lines, kLineGranule));
+    const bool by_rows = shared_format_.factor.lines == Lines::rows;
+    context_.parallel(groups.pieces() * shared.blocks(), [&](int64_t task, int thread) {
+      const int64_t block = by_rows ? task % shared.blocks() : task / groups.pieces();
+      const int64_t group = by_rows ? task / shared.blocks() : task % groups.pieces();
+      shared.pack_block(block, groups[group], floats_at(pack_scratch_, thread));
+    });
+  }
+
+  void multiply_by(const Panel& shared) const {
+    const Tasks tasks(std::max(product_.rows, product_.columns),
+                      std::lcm(band_format_.tile_lines, kLineGranule), shared.lines(),
+                      shared_format_.tile_lines, context_.threads());
+    const Stepper stepper(context_, product_, unfinished_, shared);
+    context_.parallel(tasks.count(), [&](int64_t task, int thread) {
+      const auto band_of = [&](int64_t index) {
+        return Panel(band_format_, corner(band_memory_, thread), tasks.band(index), shared.depth());
+      };
+      const auto patches_of = [&](int64_t index) {
+        return Cut(tasks.shared_lines(index), kPatchLines, shared_format_.tile_lines);
+      };
+      // Threads that keep pace take turns, so this is a good guess at the thread's next task.
+      const int64_t next_task = (task + context_.threads()) % tasks.count();
+      const Panel band = band_of(task);
+      const Panel next_band = band_of(next_task);
+      const Cut patches = patches_of(task);
+      const int64_t blocks = shared.blocks();
+      const int64_t steps = patches.pieces() * blocks;
+      Step step{&band, patches[0], 0, true};
+      for (int64_t i = 1; i <= steps; ++i) {
+        const Step next = i < steps ? Step{&band, patches[i / blocks], i % blocks, i < blocks}
+                                    : Step{&next_band, patches_of(next_task)[0], 0, true};
+        if (step.packs) band.pack_block(step.block, band.lines(), floats_at(pack_scratch_, thread));
+        stepper.run(step, next, floats_at(patches_, thread));
+        step = next;
+      }
+    });
+  }
+
   Context& context_;
   const Product& product_;
-  MicroKernel kernel_;
-  Panel left_;
-  Panel right_;
-  Tensor scratch_;
+  Panel::Format shared_format_;
+  Panel::Format band_format_;
+  Tensor shared_memory_;
+  Tensor band_memory_;
+  Tensor patches_;
+  Tensor pack_scratch_;
   Tensor unfinished_;  // Holds the sums in fp32 between panels of different depth.
 };
 
@@ -222,23 +287,21 @@ void multiply(Context& context, const Product& product) {
   Multiplication(context, product).run();
 }
 
-void finish_row(const Product& product, int64_t row, int64_t column, float* sums, int64_t length) {
-  const auto part_of = [&](const Tensor& matrix, int64_t first_row) { return matrix ? corner(matrix, first_row, column) : Tensor{}; };
-  const Tensor values = as_row(sums);
-  const Tensor out = part_of(product.out, row);
-  const Tensor bias = part_of(product.bias, 0);
-  const Tensor residual = part_of(product.residual, row);
-  const Tensor gelu_input = part_of(product.gelu_input, row);
-  for_each_vector(length, [&](Lanes at) GPTSMITH_INLINE {
-    Floats value = at.read(values);
-    if (bias) value += at.read(bias);
-    if (residual) value += at.read(residual);
-    if (gelu_input) value *= gelu_slope(at.read(gelu_input));
-    at.write(out, value);
-  });
-  // This reads `out` back, to start from the same rounded values as Gelu would.
-  if (const Tensor activated = part_of(product.activated, row)) {
-    for_each_vector(length, [&](Lanes at) GPTSMITH_INLINE { at.write(activated, gelu(at.read(out))); });
+void finish_rows(const Product& product, Range rows, Range columns, const float* sums, int64_t stride) {
+  for (int64_t row = rows.first; row < rows.end(); ++row, sums += stride) {
+    const auto part_of = [&](const Tensor& matrix, int64_t index) {
+      return corner(matrix, index, columns.first);
+    };
+    const Tensor out = part_of(product.out, row);
+    // Each extra is a pass over a row that lies in the first-level cache. The last pass stores it.
+    const Tensor values = as_row(sums);
+    if (product.bias) add(values, part_of(product.bias, 0), product.residual ? values : out, columns.count);
+    if (product.residual) add(values, part_of(product.residual, row), out, columns.count);
+    if (product.gelu_input)
+      multiply_by_gelu_slope(values, part_of(product.gelu_input, row), out, columns.count);
+    if (!product.bias && !product.residual && !product.gelu_input) copy_row(values, out, columns.count);
+    // This reads `out` back, to start from the same rounded values as Gelu would.
+    if (product.activated) apply_gelu(out, part_of(product.activated, row), columns.count);
   }
 }
 

@@ -3,6 +3,7 @@
 
 #include "backend/cpu/context.h"
 #include "backend/cpu/kernels/packing.h"
+#include "backend/cpu/ranges.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace gptsmith::cpu::HWY_NAMESPACE {
@@ -28,8 +29,13 @@ struct Product {
 
 void multiply(Context& context, const Product& product);
 
-// Applies the extras to the finished sums of out[row][column...] and stores them.
-void finish_row(const Product& product, int64_t row, int64_t column, float* sums, int64_t length);
+// The same for a left factor of rows and a result that is overwritten, with a faster way for the few rows of
+// decoding. That way sums in fp32 whatever the precision, and in another order than multiply().
+// If the right factor's lines are rows, the result is f32 and has no extras.
+void multiply_by_weights(Context& context, const Product& product);
+
+// Applies the extras to the finished sums of a part of the result, and stores them. It may change `sums`.
+void finish_rows(const Product& product, Range rows, Range columns, const float* sums, int64_t stride);
 
 }  // namespace gptsmith::cpu::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();

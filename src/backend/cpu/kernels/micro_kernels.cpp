@@ -1,21 +1,15 @@
 #include "backend/cpu/kernels/micro_kernels.h"
 
 #include <array>
-#include <utility>
 
 HWY_BEFORE_NAMESPACE();
 namespace gptsmith::cpu::HWY_NAMESPACE {
 namespace {
 
-template <typename Body, int64_t... kIndices>
-HWY_INLINE void call_each(const Body& body, std::integer_sequence<int64_t, kIndices...> /*indices*/) {
-  (body(kIndices / kTileVectors, kIndices % kTileVectors), ...);
-}
-
-// Calls body(row, vector) with constants, which lets the compiler keep a tile in registers.
+// Calls body(row, vector) for each register of a tile.
 template <int64_t kRows = kTileRows, typename Body>
 HWY_INLINE void for_each_register(const Body& body) {
-  call_each(body, std::make_integer_sequence<int64_t, kRows * kTileVectors>());
+  unroll<kRows * kTileVectors>([&](int64_t i) GPTSMITH_INLINE { body(i / kTileVectors, i % kTileVectors); });
 }
 
 template <typename Vector>
@@ -27,8 +21,11 @@ struct Fp32Words {
   static constexpr Precision kPrecision = Precision::fp32;
 
   static HWY_INLINE Sum zero() { return zeros(); }
-  static HWY_INLINE Sum multiply_add(Floats left, Floats right, Sum sum) { return hn::MulAdd(left, right, sum); }
-  static HWY_INLINE Floats join(Sum sum, Floats previous, const TileJob& /*job*/, int64_t /*row*/, int64_t /*column*/) {
+  static HWY_INLINE Sum multiply_add(Floats left, Floats right, Sum sum) {
+    return hn::MulAdd(left, right, sum);
+  }
+  static HWY_INLINE Floats join(Sum sum, Floats previous, const TileJob& /*job*/, int64_t /*row*/,
+                                int64_t /*column*/) {
     return sum + previous;
   }
 };
@@ -37,22 +34,45 @@ struct Bf16Words : Fp32Words {
   static constexpr Precision kPrecision = Precision::bf16;
 
   static HWY_INLINE Floats low(Floats word) { return from_bits(hn::ShiftLeft<16>(bits_of(word))); }
-  static HWY_INLINE Floats high(Floats word) { return from_bits(hn::And(bits_of(word), hn::Set(kInts, -0x10000))); }
+  static HWY_INLINE Floats high(Floats word) {
+    return from_bits(hn::And(bits_of(word), hn::Set(kInts, -0x10000)));
+  }
   static HWY_INLINE Sum multiply_add(Floats left, Floats right, Sum sum) {
     return hn::MulAdd(low(left), low(right), hn::MulAdd(high(left), high(right), sum));
   }
 };
+
+#if HWY_TARGET == HWY_NEON
+// In assembly, because the intrinsic would need all of this file to be compiled for Armv8.6.
+struct BfdotWords : Bf16Words {
+  static HWY_INLINE Sum multiply_add(Floats left, Floats right, Sum sum) {
+    asm(".arch armv8.2-a+bf16\nbfdot %0.4s, %1.8h, %2.8h" : "+w"(sum.raw) : "w"(left.raw), "w"(right.raw));
+    return sum;
+  }
+};
+#endif
 
 struct Int16Words {
   using Sum = Ints;
   static constexpr Precision kPrecision = Precision::int16;
 
   static HWY_INLINE Sum zero() { return hn::Zero(kInts); }
+#if HWY_TARGET == HWY_NEON
+  // One shuffle, which all the rows share, parts the halves of the words for the widening multiply-adds.
+  static HWY_INLINE Sum multiply_add(Floats left, Floats right, Sum sum) {
+    const uint8x16_t parting = {0, 1, 4, 5, 8, 9, 12, 13, 2, 3, 6, 7, 10, 11, 14, 15};
+    const int16x8_t halves = vreinterpretq_s16_u8(vqtbl1q_u8(vreinterpretq_u8_f32(right.raw), parting));
+    const int16x8_t pair = vreinterpretq_s16_f32(left.raw);
+    return Sum(
+        vmlal_high_laneq_s16(vmlal_laneq_s16(sum.raw, vget_low_s16(halves), pair, 0), halves, pair, 1));
+  }
+#else
   static HWY_INLINE Ints high(Ints word) { return hn::ShiftRight<16>(word); }
   static HWY_INLINE Ints low(Ints word) { return high(hn::ShiftLeft<16>(word)); }
   static HWY_INLINE Sum multiply_add(Floats left, Floats right, Sum sum) {
     return sum + low(bits_of(left)) * low(bits_of(right)) + high(bits_of(left)) * high(bits_of(right));
   }
+#endif
   static HWY_INLINE Floats join(Sum sum, Floats previous, const TileJob& job, int64_t row, int64_t column) {
     const Floats scaled = hn::ConvertTo(kFloats, sum) * splat(job.left_scales[row]);
     return hn::MulAdd(scaled, load(job.right_scales + column), previous);
@@ -109,11 +129,16 @@ MicroKernel micro_kernel(Precision precision) {
   return kernel;
 }
 
+#if HWY_TARGET == HWY_NEON
+MicroKernel bfdot_micro_kernel() { return {kTileRows, kStrip, multiply_packed<BfdotWords>}; }
+#endif
+
 HWY_NOINLINE void multiply_strip(const StripProduct& product) {
   const StripProduct local = product;
   int64_t row = 0;
   // Four rows still keep both multipliers busy, so eight are better cut in halves.
-  for (; local.rows - row >= kTileRows && local.rows - row != 8; row += kTileRows) multiply_rows<kTileRows>(local, row);
+  for (; local.rows - row >= kTileRows && local.rows - row != 8; row += kTileRows)
+    multiply_rows<kTileRows>(local, row);
   for (; local.rows - row >= 4; row += 4) multiply_rows<4>(local, row);
   for (; row < local.rows; ++row) multiply_rows<1>(local, row);
 }
@@ -124,11 +149,11 @@ double spin_arithmetic(int64_t rounds) {
   Tile<Floats> tile;
   for_each_register([&](int64_t row, int64_t vector) GPTSMITH_INLINE { tile[row][vector] = splat(unknown); });
   for (int64_t round = 0; round < rounds; ++round) {
-    for_each_register([&](int64_t row, int64_t vector) GPTSMITH_INLINE {
-      tile[row][vector] = hn::MulAdd(half, half, tile[row][vector]);
-    });
+    for_each_register([&](int64_t row, int64_t vector)
+                          GPTSMITH_INLINE { tile[row][vector] = hn::MulAdd(half, half, tile[row][vector]); });
   }
-  for_each_register([&](int64_t row, int64_t vector) GPTSMITH_INLINE { unknown = sum_of(tile[row][vector]); });
+  for_each_register([&](int64_t row, int64_t vector)
+                        GPTSMITH_INLINE { unknown = sum_of(tile[row][vector]); });
   return 2.0 * kTileRows * kStrip * static_cast<double>(rounds);
 }
 

@@ -2,61 +2,39 @@
 
 #include <array>
 
-#include "backend/cpu/kernels/functions.h"
+#include "backend/cpu/kernels/encodings.h"
+#include "backend/cpu/kernels/rows.h"
+#include "backend/cpu/kernels/weight_types.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace gptsmith::cpu::HWY_NAMESPACE {
 namespace {
 
-constexpr int64_t kPairDistance = kDepthGranule / 2;
-constexpr int64_t kPanelStride = kLineGranule * (kBlockDepth + 1);  // The odd row spreads panels over cache sets.
-
-// What the int16 scale of a block depends on. Each lane belongs to one line, or all to the same.
-struct Magnitude {
-  Floats squares;
-  Floats largest;
-
-  HWY_INLINE void include(Floats values) {
-    squares = hn::MulAdd(values, values, squares);
-    largest = hn::Max(largest, hn::Abs(values));
-  }
-
-  // The smallest scale at which every value fits in 16 bits and the block's length is at most 46,300.
-  // Rounding adds at most 8 to that, and 46,308^2 < 2^31, so by Cauchy-Schwarz no dot product overflows.
-  HWY_INLINE Floats scale() const {
-    // Where the squares would underflow or overflow, sqrt(kBlockDepth) times the largest bounds the length.
-    const auto extreme = hn::Or(largest < splat(0x1p-48F), largest > splat(0x1p58F));
-    const Floats by_length = hn::IfThenElse(extreme, largest * splat(16.0F / 46300), hn::Sqrt(squares) * splat(1.0F / 46300));
-    const Floats scale = hn::Max(hn::Max(by_length, largest * splat(1.0F / 32766)), splat(0x1p-126F));
-    // Max may drop a NaN. In the scale it spoils every sum that the block is part of, as it would in fp32.
-    return hn::IfThenElse(hn::IsNaN(squares), squares, scale);
-  }
+// A block in f32, with whole granules of lines and of depth.
+struct Block {
+  const float* values = nullptr;
+  int64_t stride = 0;
+  int64_t lines = 0;
+  int64_t depth = 0;
 };
 
-// The low halves of `low` and the high halves of `high`.
-HWY_INLINE Floats join_halves(Ints low, Ints high) {
-  const hn::ScalableTag<int16_t> halves;
-  return hn::BitCast(kFloats, hn::OddEven(hn::BitCast(halves, high), hn::BitCast(halves, low)));
-}
-
-// The words that begin at `first` and, if they are pairs, end at `second`.
-template <Precision kPrecision>
-HWY_INLINE Floats encode(const float* first, const float* second, Floats inverse_scale) {
-  if constexpr (kPrecision == Precision::int16) {
-    const Ints low = bits_of(hn::MulAdd(load(first), inverse_scale, splat(kRounder)));
-    const Ints high = bits_of(hn::MulAdd(load(second), inverse_scale, splat(kRounder)));
-    return join_halves(low, hn::ShiftLeft<16>(high));
-  } else if constexpr (kPrecision == Precision::bf16) {
-    return join_halves(hn::ShiftRight<16>(round_to_bf16(load(first))), round_to_bf16(load(second)));
-  } else {
-    return load(first);
+// The source itself if it is such a block, and otherwise a copy, filled up with zeros.
+Block regular_block(const PackJob& job, float* scratch) {
+  const Tensor& matrix = job.source.matrix;
+  const int64_t depth = round_up(job.depth, kDepthGranule);
+  if (matrix.dtype == DType::f32 && depth == job.depth && job.padded_lines == job.lines) {
+    return {matrix.as<float>(), matrix.columns, job.lines, depth};
   }
-}
-
-// The depth of a word's first value.
-template <Precision kPrecision>
-constexpr int64_t depth_of(int64_t step) {
-  return kPrecision == Precision::fp32 ? step : step + (step & -kPairDistance);
+  const bool by_rows = job.source.lines == Lines::rows;
+  const int64_t rows = by_rows ? job.lines : job.depth;
+  const int64_t length = by_rows ? job.depth : job.lines;
+  const int64_t stride = by_rows ? depth : job.padded_lines;
+  for (int64_t row = 0; row < rows; ++row) {
+    widen(corner(matrix, row), job.source.skip, length, scratch + row * stride);
+    fill(scratch + row * stride + length, stride - length, 0);
+  }
+  fill(scratch + rows * stride, job.padded_lines * depth - rows * stride, 0);
+  return {scratch, stride, job.padded_lines, depth};
 }
 
 // Word 0 of a line of a right factor.
@@ -66,111 +44,135 @@ Word* interleaved(const PackJob& job, int64_t line) {
   return job.words + (line - lane) * words_per_block(kPrecision) + lane;
 }
 
-// Over an even number of vectors that lie `stride` apart. Two sums hide the latency of each.
-HWY_INLINE Magnitude magnitude_of(const float* values, int64_t vectors, int64_t stride) {
-  Magnitude even{zeros(), zeros()};
-  Magnitude odd = even;
-  for (int64_t i = 0; i < vectors; i += 2) {
-    even.include(load(values + i * stride));
-    odd.include(load(values + (i + 1) * stride));
+// For kLanes lines that are rows.
+HWY_INLINE Floats scales_of_rows(const float* values, const Block& block) {
+  std::array<float, kLanes> squares{};
+  std::array<float, kLanes> largest{};
+  for (int64_t line = 0; line < kLanes; ++line, values += block.stride) {
+    Magnitude magnitude{zeros(), zeros()};
+    for (int64_t i = 0; i < block.depth; i += 4 * kLanes) {
+      const bool whole = 4 * kLanes <= kDepthGranule || i + 4 * kLanes <= block.depth;
+      magnitude.include(Magnitude::of(load(values + i), load(values + i + kLanes),
+                                      whole ? load(values + i + 2 * kLanes) : zeros(),
+                                      whole ? load(values + i + 3 * kLanes) : zeros()));
+    }
+    squares[line] = sum_of(magnitude.squares);
+    largest[line] = max_of(magnitude.largest);
   }
-  return {even.squares + odd.squares, hn::Max(even.largest, odd.largest)};
+  return Magnitude{load(squares.data()), load(largest.data())}.scale();
 }
 
-HWY_INLINE float scale_of_line(const float* values, int64_t depth) {
-  const Magnitude lanes = magnitude_of(values, depth / kLanes, kLanes);
-  return hn::GetLane(Magnitude{hn::SumOfLanes(kFloats, lanes.squares), hn::MaxOfLanes(kFloats, lanes.largest)}.scale());
+// Returns the line's offset.
+template <Precision kPrecision>
+HWY_INLINE Word encode_row(const float* values, int64_t depth, Floats inverse_scale, Word* words) {
+  constexpr int64_t kGranuleWords = kDepthGranule / values_per_word(kPrecision);
+  Ints offset = hn::Zero(kInts);
+  for (const float* end = values + depth; values < end; values += kDepthGranule, words += kGranuleWords) {
+    std::array<Floats, kGranuleWords / kLanes> granule;
+#pragma GCC unroll 8
+    for (int64_t i = 0; i < kGranuleWords / kLanes; ++i) {
+      granule[i] = encode<kPrecision>(values + i * kLanes, kPairDistance, inverse_scale);
+      store(granule[i], words + i * kLanes);
+    }
+    if constexpr (kHasOffsets<kPrecision>) offset += offset_terms(granule[0], granule[1]);
+  }
+  return hn::GetLane(from_bits(hn::SumOfLanes(kInts, offset)));
 }
 
 // Lines that are rows are encoded one by one, and interleaved afterwards if need be.
 template <Precision kPrecision>
-void pack_rows(const PackJob& job, float* scratch) {
+void pack_rows(const PackJob job, const Block block, float* scratch) {
   constexpr int64_t kWords = words_per_block(kPrecision);
-  constexpr int64_t kAhead = 4;
-  const Tensor matrix = job.source.matrix;
-  const int64_t depth = round_up(job.depth, kDepthGranule);
-  const int64_t steps = depth / values_per_word(kPrecision);
-  float* copy = scratch + 4 * kWords;
-  for (int64_t line = 0; line < job.padded_lines; ++line) {
-    const float* values = copy;
-    if (line + kAhead < job.lines) prefetch(corner(matrix, line + kAhead).data, job.depth * size_of(matrix.dtype));
-    if (line >= job.lines) {
-      std::fill_n(copy, depth, 0.0F);
-    } else if (matrix.dtype != DType::f32 || depth != job.depth) {
-      copy_padded(corner(matrix, line), job.depth, copy, depth);
-    } else {
-      values = floats_at(matrix, line);
-    }
-    Floats inverse_scale = zeros();
+  for (int64_t first = 0; first < block.lines; first += kLanes) {
+    const float* values = block.values + first * block.stride;
+    std::array<float, kLanes> inverse_scales{};
     if constexpr (kPrecision == Precision::int16) {
-      job.scales[line] = scale_of_line(values, depth);
-      inverse_scale = splat(1 / job.scales[line]);
+      store(scales_of_rows(values, block), job.scales + first);
+      store(splat(1) / load(job.scales + first), inverse_scales.data());
     }
-    Word* words = job.interleave == 1 ? job.words + line * kWords : scratch + line % 4 * kWords;
-    for (int64_t step = 0; step < steps; step += kLanes) {
-      const float* first = values + depth_of<kPrecision>(step);
-      store(encode<kPrecision>(first, first + kPairDistance, inverse_scale), words + step);
+    Word* words = job.interleave == 1 ? job.words + first * kWords : scratch;
+    for (int64_t line = 0; line < kLanes; ++line) {
+      job.offsets[first + line] = encode_row<kPrecision>(values + line * block.stride, block.depth,
+                                                         splat(inverse_scales[line]), words + line * kWords);
     }
-    if (job.interleave > 1 && line % 4 == 3) {
-      transpose(scratch, kWords, 4, steps, interleaved<kPrecision>(job, line - 3), job.interleave);
-    }
-  }
-}
-
-// Rows of a matrix often lie a multiple of 4 KiB apart, and so compete for a few cache sets. The block is
-// therefore copied once, row by row, into panels of kLineGranule lines, each small enough for the first level.
-void gather_panels(const PackJob& job, int64_t depth, float* panels) {
-  constexpr int64_t kAhead = 4;
-  const Tensor matrix = job.source.matrix;
-  std::array<float, kLineGroup> copy{};
-  for (int64_t row = 0; row < depth; ++row) {
-    const float* values = copy.data();
-    if (row + kAhead < job.depth) prefetch(corner(matrix, row + kAhead).data, job.lines * size_of(matrix.dtype));
-    if (row >= job.depth) {
-      copy.fill(0);
-    } else if (matrix.dtype != DType::f32 || job.lines != job.padded_lines) {
-      copy_row(corner(matrix, row), as_row(copy.data()), job.lines);
-    } else {
-      values = floats_at(matrix, row);
-    }
-    float* target = panels + row * kLineGranule;
-    for (int64_t line = 0; line < job.padded_lines; line += kLineGranule, target += kPanelStride) {
-      for (int64_t lane = 0; lane < kLineGranule; lane += kLanes) store(load(values + line + lane), target + lane);
+    if (job.interleave > 1) {
+      transpose(scratch, kWords, kLanes, block.depth / values_per_word(kPrecision),
+                interleaved<kPrecision>(job, first), job.interleave);
     }
   }
 }
 
-// Lines that are columns are encoded a vector of them at a time, which leaves them interleaved.
+// Rows of a matrix often lie a multiple of 4 KiB apart and compete for a few cache sets, so this and
+// encode_columns() go along the rows, never down a column.
+void find_column_scales(const Block block, float* scales, float* inverse_scales) {
+  std::array<Magnitude, kLineGroup / kLanes> magnitudes;
+  for (int64_t line = 0; line < block.lines; line += kLanes) magnitudes[line / kLanes] = {zeros(), zeros()};
+  for (int64_t row = 0; row < block.depth; row += 4) {
+    const float* values = block.values + row * block.stride;
+    for (int64_t i = 0; i < block.lines / kLanes; ++i, values += kLanes) {
+      magnitudes[i].include(Magnitude::of(load(values), load(values + block.stride),
+                                          load(values + 2 * block.stride), load(values + 3 * block.stride)));
+    }
+  }
+  for (int64_t line = 0; line < block.lines; line += kLanes) {
+    store(magnitudes[line / kLanes].scale(), scales + line);
+    store(splat(1) / load(scales + line), inverse_scales + line);
+  }
+}
+
+// Where the words of some lines go: word `step` of vector v of them is at first[v][step * stride].
+struct Destination {
+  std::array<Word*, kLineGroup / kLanes> first{};
+  int64_t stride = 0;
+};
+
+// Encodes the 16 words of each line that begin at a row of the block.
 template <Precision kPrecision>
-void pack_columns(const PackJob& job, float* scratch) {
-  const int64_t depth = round_up(job.depth, kDepthGranule);
-  const int64_t steps = depth / values_per_word(kPrecision);
-  float* panels = scratch + kLineGranule * kBlockDepth;
-  gather_panels(job, depth, panels);
-  for (int64_t line = 0; line < job.padded_lines; line += kLanes) {
-    const float* values = panels + line / kLineGranule * kPanelStride + line % kLineGranule;
-    Floats inverse_scales = zeros();
-    if constexpr (kPrecision == Precision::int16) {
-      store(magnitude_of(values, depth, kLineGranule).scale(), job.scales + line);
-      inverse_scales = splat(1) / load(job.scales + line);
+HWY_INLINE void encode_columns(const Block& block, int64_t row, const float* inverse_scales,
+                               const Destination& to, int64_t first_step, Word* offsets) {
+  const int64_t distance = kPairDistance * block.stride;
+  const int64_t stride = to.stride;
+  for (int64_t step = 0; step < kOffsetDistance; ++step) {
+    const float* values = block.values + (row + step) * block.stride;
+    for (int64_t line = 0; line < block.lines; line += kLanes) {
+      const Floats inverse_scale = load(inverse_scales + line);
+      const Floats words = encode<kPrecision>(values + line, distance, inverse_scale);
+      const Floats partners =
+          encode<kPrecision>(values + kOffsetDistance * block.stride + line, distance, inverse_scale);
+      Word* target = to.first[static_cast<size_t>(line) / kLanes] + (first_step + step) * stride;
+      store(words, target);
+      store(partners, target + kOffsetDistance * stride);
+      if constexpr (kHasOffsets<kPrecision>)
+        store(from_bits(bits_of(load(offsets + line)) + offset_terms(words, partners)), offsets + line);
     }
-    Word* words = job.interleave == 1 ? scratch : interleaved<kPrecision>(job, line);
-    const int64_t stride = job.interleave == 1 ? kLanes : job.interleave;
-    for (int64_t step = 0; step < steps; ++step) {
-      const float* first = values + depth_of<kPrecision>(step) * kLineGranule;
-      store(encode<kPrecision>(first, first + kPairDistance * kLineGranule, inverse_scales), words + step * stride);
-    }
-    if (job.interleave == 1) {
-      constexpr int64_t kWords = words_per_block(kPrecision);
-      transpose(scratch, kLanes, steps, kLanes, job.words + line * kWords, kWords);
-    }
+  }
+}
+
+// Lines that are columns come out interleaved. For a left factor they are transposed, 16 words at a time.
+template <Precision kPrecision>
+void pack_columns(const PackJob job, const Block block, float* scratch) {
+  constexpr int64_t kSteps = 2 * kOffsetDistance;
+  std::array<float, kLineGroup> inverse_scales{};
+  if constexpr (kPrecision == Precision::int16) find_column_scales(block, job.scales, inverse_scales.data());
+  fill(job.offsets, block.lines, 0);
+  const bool is_left = job.interleave == 1;
+  Destination to{.stride = is_left ? block.lines : job.interleave};
+  for (int64_t line = 0; line < block.lines; line += kLanes) {
+    to.first[line / kLanes] = is_left ? scratch + line : interleaved<kPrecision>(job, line);
+  }
+  for (int64_t step = 0; step < block.depth / values_per_word(kPrecision); step += kSteps) {
+    encode_columns<kPrecision>(block, step * values_per_word(kPrecision), inverse_scales.data(), to,
+                               is_left ? 0 : step, job.offsets);
+    if (is_left)
+      transpose(scratch, block.lines, kSteps, block.lines, job.words + step, words_per_block(kPrecision));
   }
 }
 
 template <Precision kPrecision>
 void pack_as(const PackJob& job, float* scratch) {
-  if (job.source.lines == Lines::rows) return pack_rows<kPrecision>(job, scratch);
-  pack_columns<kPrecision>(job, scratch);
+  const Block block = regular_block(job, scratch + kLineGranule * kBlockDepth);
+  if (job.source.lines == Lines::rows) return pack_rows<kPrecision>(job, block, scratch);
+  pack_columns<kPrecision>(job, block, scratch);
 }
 
 }  // namespace

@@ -14,9 +14,13 @@ struct Factor {
   Tensor matrix;
   Lines lines = Lines::rows;
 
+  int64_t skip = 0;  // Columns to pass over. A view of q8 cannot start inside a block.
+
   // The part from one line and one depth onward.
   Factor from(int64_t line, int64_t depth) const {
-    return {lines == Lines::rows ? corner(matrix, line, depth) : corner(matrix, depth, line), lines};
+    const int64_t column = lines == Lines::rows ? depth : line;
+    const int64_t inside = matrix.dtype == DType::q8 ? column % kQ8Block : 0;
+    return {corner(matrix, lines == Lines::rows ? line : depth, column - inside), lines, inside};
   }
 };
 
@@ -31,10 +35,11 @@ struct PackJob {
   int64_t interleave = 1;
   Word* words = nullptr;    // words_per_block for each line
   float* scales = nullptr;  // One for each line, in int16 only.
+  Word* offsets = nullptr;  // Likewise.
 };
 
 constexpr int64_t kLineGranule = 16;
-constexpr int64_t kPackScratch = (kLineGroup + 2 * kLineGranule) * kBlockDepth;
+constexpr int64_t kPackScratch = (kLineGroup + kLineGranule) * kBlockDepth;
 
 void pack(Precision precision, const PackJob& job, float* scratch);
 

@@ -17,24 +17,6 @@ HWY_NOINLINE void store_part(Floats values, DType dtype, std::byte* row, int64_t
   convert(DType::f32, stored.data(), dtype, row + first * size_of(dtype), count);
 }
 
-void copy_row(Tensor source, Tensor target, int64_t length) {
-  if (source.dtype == DType::f16 || target.dtype == DType::f16) {
-    return convert(source.dtype, source.data, target.dtype, target.data, length);
-  }
-  for_each_vector(length, [&](Lanes at) GPTSMITH_INLINE { at.write(target, at.read(source)); });
-}
-
-void copy_padded(const Tensor& source, int64_t length, float* target, int64_t padded_length) {
-  copy_row(source, as_row(target), length);
-  std::fill(target + length, target + padded_length, 0.0F);
-}
-
-void add_scaled(Tensor source, float weight, Tensor target, int64_t length) {
-  for_each_vector(length, [&](Lanes at) GPTSMITH_INLINE {
-    at.write(target, hn::MulAdd(splat(weight), at.read(source), at.read(target)));
-  });
-}
-
 // Squares of four need only shuffles within 128 bits, which are cheap on every processor.
 void transpose(const float* source, int64_t source_stride, int64_t rows, int64_t columns, float* target,
                int64_t target_stride) {

@@ -56,7 +56,9 @@ HWY_INLINE Tensor corner(const Tensor& matrix, int64_t row, int64_t column = 0) 
   return matrix.view(row * matrix.columns + column, matrix.rows - row, matrix.columns);
 }
 
-HWY_INLINE float* floats_at(const Tensor& matrix, int64_t row) { return matrix.as<float>() + row * matrix.columns; }
+HWY_INLINE float* floats_at(const Tensor& matrix, int64_t row) {
+  return matrix.as<float>() + row * matrix.columns;
+}
 
 // Scratch memory as a row.
 HWY_INLINE Tensor as_row(const float* values) {
@@ -104,17 +106,21 @@ HWY_INLINE void for_each_vector(int64_t length, const Body& body) {
 // Follows the parameters of a lambda that is the body of a hot loop.
 #define GPTSMITH_INLINE __attribute__((always_inline))
 
-// Starts to load some bytes into the second-level cache.
-HWY_INLINE void prefetch(const void* address, int64_t bytes) {
-  for (int64_t i = 0; i < bytes; i += kCacheLine) __builtin_prefetch(static_cast<const char*>(address) + i, 0, 2);
+// Calls body(0) to body(kCount - 1) with constants, so that an array of vectors can live in registers.
+template <int64_t kCount, typename Body>
+HWY_INLINE void unroll(const Body& body) {
+  if constexpr (kCount > 0) {
+    unroll<kCount - 1>(body);
+    body(kCount - 1);
+  }
 }
 
-// Copies the start of a row, converting between any two floating-point types.
-void copy_row(Tensor source, Tensor target, int64_t length);
-// Then fills with zeros up to `padded_length`.
-void copy_padded(const Tensor& source, int64_t length, float* target, int64_t padded_length);
-// target += weight source
-void add_scaled(Tensor source, float weight, Tensor target, int64_t length);
+// These start to load memory into the second-level cache.
+HWY_INLINE void prefetch_line(const std::byte* address) { __builtin_prefetch(address, 0, 2); }
+HWY_INLINE void prefetch(const std::byte* address, int64_t bytes) {
+  for (int64_t i = 0; i < bytes; i += kCacheLine) prefetch_line(address + i);
+}
+
 // target[c][r] = source[r][c], moving bits. Both counts are multiples of 4.
 void transpose(const float* source, int64_t source_stride, int64_t rows, int64_t columns, float* target,
                int64_t target_stride);

@@ -1,0 +1,4 @@
+find_package(benchmark REQUIRED)
+
+add_executable(kernel_benchmarks EXCLUDE_FROM_ALL kernel_benchmarks.cpp)
+target_link_libraries(kernel_benchmarks PRIVATE gptsmith_cpu benchmark::benchmark)

@@ -1,0 +1,116 @@
+#include "backend/cpu/code_paths.h"
+
+#include <hwy/targets.h>
+
+#include <fstream>
+
+#include "backend/cpu/self_check.h"
+#include "backend/cpu/x86_micro_kernels.h"
+#include "core/console.h"
+
+#if defined(__x86_64__)
+#include <sys/syscall.h>
+#include <unistd.h>
+#include <xbyak/xbyak_util.h>
+#elif defined(__aarch64__)
+#include <sys/auxv.h>
+#endif
+
+namespace gptsmith::cpu {
+namespace {
+
+// Adds a path that is the last one but for the micro-kernel of one precision.
+[[maybe_unused]] void extend(std::vector<CodePath>& paths, std::string_view name, Precision precision, const MicroKernel& kernel) {
+  CodePath path = paths.back();
+  path.name = name;
+  (precision == Precision::int16 ? path.int16 : path.bf16) = kernel;
+  paths.push_back(path);
+}
+
+#if defined(__x86_64__)
+
+// Linux saves the 8 KiB of AMX registers only for a process that has asked for them.
+bool request_amx() {
+  constexpr int kRequestPermission = 0x1023;  // ARCH_REQ_XCOMP_PERM
+  constexpr int kTileData = 18;               // XFEATURE_XTILEDATA
+  return syscall(SYS_arch_prctl, kRequestPermission, kTileData) == 0;
+}
+
+void add_simd_paths(std::vector<CodePath>& paths) {
+  using Cpu = Xbyak::util::Cpu;
+  const Cpu cpu;
+  const auto add_instruction_set = [&](std::string_view name, const InstructionSet& instructions, auto assemble) {
+    paths.emplace_back(name, instructions);
+    paths.back().int16 = assemble();
+    paths.back().fastest = Precision::int16;
+  };
+
+  if ((hwy::SupportedTargets() & HWY_AVX2) == 0) return;
+  add_instruction_set("avx2", N_AVX2::instruction_set(), assemble_winograd_kernel);
+  if (cpu.has(Cpu::tAVX_VNNI)) extend(paths, "avx2-vnni", Precision::int16, assemble_256_bit_kernel(PairProduct::vnni));
+
+  if ((hwy::SupportedTargets() & HWY_AVX3) == 0) return;
+  add_instruction_set("avx512", N_AVX3::instruction_set(), [] { return assemble_512_bit_kernel(PairProduct::multiply_then_add); });
+  if (!cpu.has(Cpu::tAVX512_VNNI)) return;
+  extend(paths, "avx512-vnni", Precision::int16, assemble_512_bit_kernel(PairProduct::vnni));
+  if (!cpu.has(Cpu::tAVX512_BF16)) return;
+  // int16 stays the choice here: VNNI does as many products in an instruction, and with less error.
+  extend(paths, "avx512-bf16", Precision::bf16, assemble_512_bit_kernel(PairProduct::bf16));
+  if (!cpu.has(Cpu::tAMX_TILE) || !cpu.has(Cpu::tAMX_BF16) || !request_amx()) return;
+  extend(paths, "amx", Precision::bf16, assemble_amx_kernel());
+  paths.back().fastest = Precision::bf16;
+}
+
+#elif defined(__aarch64__)
+
+// fp32 stays the choice: NEON multiplies int16 no faster, and the speed of BFDOT differs widely between cores.
+void add_simd_paths(std::vector<CodePath>& paths) {
+  paths.emplace_back("neon", N_NEON::instruction_set());
+  if ((getauxval(AT_HWCAP2) & HWCAP2_BF16) != 0) extend(paths, "neon-bf16", Precision::bf16, N_NEON::bfdot_micro_kernel());
+}
+
+#else
+
+void add_simd_paths(std::vector<CodePath>& /*paths*/) {}
+
+#endif
+
+std::vector<CodePath> find_code_paths() {
+  std::vector<CodePath> paths = {{"portable", N_EMU128::instruction_set()}};
+  try {
+    add_simd_paths(paths);
+  } catch (const std::exception& error) {
+    warn("the fast 16-bit kernels are off, because this system does not let them be assembled: {}", error.what());
+  }
+  return keep_sound_paths({paths.rbegin(), paths.rend()});
+}
+
+}  // namespace
+
+CodePath::CodePath(std::string_view path_name, const InstructionSet& instruction_set)
+    : name(path_name),
+      instructions(instruction_set),
+      fp32(instructions.micro_kernel(Precision::fp32)),
+      int16(instructions.micro_kernel(Precision::int16)),
+      bf16(instructions.micro_kernel(Precision::bf16)) {}
+
+const MicroKernel& CodePath::micro_kernel(Precision precision) const {
+  if (precision == Precision::int16) return int16;
+  return precision == Precision::bf16 ? bf16 : fp32;
+}
+
+const std::vector<CodePath>& code_paths() {
+  static const std::vector<CodePath> paths = find_code_paths();
+  return paths;
+}
+
+std::string processor_name() {
+  std::ifstream info("/proc/cpuinfo");
+  for (std::string line; std::getline(info, line);) {
+    const size_t colon = line.find(": ");
+    if (line.starts_with("model name") && colon != std::string::npos) return line.substr(colon + 2);
+  }
+  return "unknown processor";
+}
+
+}  // namespace gptsmith::cpu
