@@ -11,7 +11,8 @@ namespace gptsmith {
 namespace {
 
 // The first of `names` that the record has, in any letter case, and that is not null.
-std::optional<JsonValue> member_named(const JsonValue& record, std::initializer_list<std::string_view> names) {
+std::optional<JsonValue> member_named(const JsonValue& record,
+                                      std::initializer_list<std::string_view> names) {
   const std::vector<std::pair<std::string, JsonValue>> members = record.members();
   for (const std::string_view name : names)
     for (const auto& [key, value] : members)
@@ -23,7 +24,8 @@ Role role_of(const JsonValue& value) {
   const std::string name = lower_case(value.text());
   if (name == "system" || name == "developer") return Role::system;
   if (name == "user" || name == "human") return Role::user;
-  if (name == "assistant" || name == "gpt" || name == "chatgpt" || name == "model" || name == "bot") return Role::assistant;
+  if (name == "assistant" || name == "gpt" || name == "chatgpt" || name == "model" || name == "bot")
+    return Role::assistant;
   value.refuse("system, user or assistant");
 }
 
@@ -37,10 +39,13 @@ std::string content_of(const JsonValue& value) {
 
 void add_turns(const JsonValue& list, const std::string& where, Conversation& conversation) {
   // A table's cell holds a list as JSON text.
-  const JsonValue turns = list.raw().is_string() && list.text().starts_with('[') ? JsonValue::parse(list.text(), where) : list;
+  const JsonValue turns =
+      list.raw().is_string() && list.text().starts_with('[') ? JsonValue::parse(list.text(), where) : list;
   for (const JsonValue& turn : turns.elements()) {
     const bool is_sharegpt = turn.has("from");
-    conversation.push_back({role_of(turn[is_sharegpt ? "from" : "role"]), content_of(turn[is_sharegpt ? "value" : "content"])});
+    conversation.push_back({role_of(turn[is_sharegpt ? "from" : "role"]),
+                            content_of(turn[is_sharegpt ? "value" : "content"]),
+                            !turn.has("weight") || turn["weight"].number() != 0});
   }
 }
 
@@ -54,8 +59,11 @@ void add_exchange(const JsonValue& record, const std::string& where, Conversatio
   const std::optional<JsonValue> background = member_named(record, {"input", "context"});
   const std::optional<JsonValue> reply = member_named(record, {"output", "response", "completion", "answer"});
   if (!reply || (!request && !background)) {
-    throw BadRecord("{} is not a conversation. It needs \"messages\", \"conversations\", \"instruction\" with \"output\" or "
-                    "\"response\", or \"prompt\" with \"completion\"", where);
+    throw BadRecord(
+        "{} is not a conversation. It needs \"messages\", \"conversations\", \"instruction\" with \"output\" "
+        "or "
+        "\"response\", or \"prompt\" with \"completion\"",
+        where);
   }
   // LLaMA-Factory's Alpaca form keeps earlier exchanges as pairs.
   if (record.has("history")) {
@@ -86,7 +94,9 @@ Conversation read_conversation(const std::string& json, const std::string& where
   if (system && !system->text().empty() && !conversation.empty() && conversation[0].role != Role::system)
     conversation.insert(conversation.begin(), {Role::system, system->text()});
 
-  const auto is_reply = [](const Message& turn) { return turn.role == Role::assistant && !without_blanks(turn.content).empty(); };
+  const auto is_reply = [](const Message& turn) {
+    return turn.role == Role::assistant && turn.is_example && !without_blanks(turn.content).empty();
+  };
   while (!conversation.empty() && !is_reply(conversation.back())) conversation.pop_back();
   return conversation;
 } catch (const InputError& error) {

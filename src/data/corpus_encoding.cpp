@@ -40,8 +40,23 @@ void encode_conversation(const Conversation& conversation, const ChatTemplate& c
     const std::vector<Token> turn = chat.turn(message);
     out.marks.resize(out.tokens.size() + chat.header_length(message.role, turn), kUnscored);
     out.tokens.insert(out.tokens.end(), turn.begin(), turn.end());
-    out.marks.resize(out.tokens.size(), message.role == Role::assistant ? kScored : kUnscored);
+    out.marks.resize(out.tokens.size(),
+                     message.role == Role::assistant && message.is_example ? kScored : kUnscored);
   }
+}
+
+void encode_batch(const CorpusBatch& batch, const Tokenizer& tokenizer, Encoder& encoder, EncodedBatch& out) {
+  out.tokens.clear();
+  out.marks.clear();
+  out.starts.clear();
+  const std::optional<Token> end_of_text = tokenizer.end_of_text();
+  batch.documents.for_each_part([&](std::string_view text, bool starts_document) {
+    if (starts_document) out.starts.push_back(out.tokens.size());
+    if (starts_document && end_of_text) out.tokens.push_back(static_cast<StoredToken>(*end_of_text));
+    encoder.append(text, out.tokens);
+  });
+  for (const Conversation& conversation : batch.conversations)
+    encode_conversation(conversation, ChatTemplate(tokenizer), out);
 }
 
 // Folds a batch into the checksum of its input's earlier batches.
@@ -66,11 +81,11 @@ class EncodingPass {
         bar_("preparing", stored_bytes_of(inputs), Progress::Unit::bytes, pass_written_batches()) {}
 
   bool read(CorpusBatch& batch) { return reader_.next(batch); }
-  const std::string& name_of(const CorpusBatch& batch) const { return inputs_[batch.input].name; }
 
   // False once there are enough tokens.
   bool write(const CorpusBatch& batch, EncodedBatch& encoded) {
-    const auto room = static_cast<size_t>(settings_->max_tokens.value_or(INT64_MAX) - output_->tokens.state().tokens);
+    const auto room =
+        static_cast<size_t>(settings_->max_tokens.value_or(INT64_MAX) - output_->tokens.state().tokens);
     const bool is_last = encoded.tokens.size() >= room;
     encoded.shorten(room);
     output_->tokens.append(encoded.tokens);
@@ -122,37 +137,6 @@ class EncodingPass {
   double next_save_ = kShortestSaveInterval;
 };
 
-class EncodingWorker {
- public:
-  EncodingWorker(EncodingPass& pass, const Tokenizer& tokenizer) : pass_(&pass), tokenizer_(&tokenizer), encoder_(tokenizer) {}
-
-  bool read() { return pass_->read(batch_); }
-  bool consume() { return pass_->write(batch_, encoded_); }
-
-  void transform() try {
-    encoded_.tokens.clear();
-    encoded_.marks.clear();
-    encoded_.starts.clear();
-    const std::optional<Token> end_of_text = tokenizer_->end_of_text();
-    batch_.documents.for_each_part([&](std::string_view text, bool starts_document) {
-      if (starts_document) encoded_.starts.push_back(encoded_.tokens.size());
-      if (starts_document && end_of_text) encoded_.tokens.push_back(static_cast<StoredToken>(*end_of_text));
-      encoder_.append(text, encoded_.tokens);
-    });
-    for (const Conversation& conversation : batch_.conversations)
-      encode_conversation(conversation, ChatTemplate(*tokenizer_), encoded_);
-  } catch (const InputError& error) {
-    throw InputError("{}: {}", pass_->name_of(batch_), error.what());
-  }
-
- private:
-  EncodingPass* pass_;
-  const Tokenizer* tokenizer_;
-  Encoder encoder_;
-  CorpusBatch batch_;
-  EncodedBatch encoded_;
-};
-
 }  // namespace
 
 PrepareOutput::PrepareOutput(const PrepareSettings& settings, UnfinishedFolder& folder)
@@ -171,8 +155,23 @@ void PrepareOutput::save() {
 
 void encode_corpus(const PrepareSettings& settings, std::span<const Input> inputs, const Tokenizer& tokenizer,
                    PrepareOutput& output) {
+  struct Work {
+    CorpusBatch batch;
+    EncodedBatch encoded;
+  };
+  const auto threads = static_cast<int>(std::min(settings.threads, kMostEncodingThreads));
+  std::vector<std::unique_ptr<Encoder>> encoders(threads);  // Each is made by its thread, if that gets work.
+  const auto encode = [&](Work& work, int thread) {
+    if (!encoders[thread]) encoders[thread] = std::make_unique<Encoder>(tokenizer);
+    try {
+      encode_batch(work.batch, tokenizer, *encoders[thread], work.encoded);
+    } catch (const InputError& error) {
+      throw InputError("{}: {}", inputs[work.batch.input].name, error.what());
+    }
+  };
   EncodingPass pass(settings, inputs, output);
-  run_in_order(static_cast<int>(std::min(settings.threads, kMostEncodingThreads)), [&] { return EncodingWorker(pass, tokenizer); });
+  OrderedPipeline<Work>(threads).run([&](Work& work) { return pass.read(work.batch); }, encode,
+                                     [&](Work& work) { return pass.write(work.batch, work.encoded); });
 }
 
 }  // namespace gptsmith

@@ -7,8 +7,8 @@
 namespace gptsmith {
 namespace {
 
-// Large enough that threads seldom meet, and small enough to stay in a core's own cache.
-constexpr size_t kBatchBytes = 240 * kKiB;
+// A few milliseconds of work, so that threads seldom wait for one another.
+constexpr size_t kBatchBytes = 750 * kKiB;
 constexpr int64_t kReportedBadRecords = 5;
 
 }  // namespace
@@ -74,6 +74,9 @@ bool CorpusReader::read_record_text(CorpusBatch& batch) {
     const std::vector<Field> fields = records.fields();
     if (fields.empty()) return false;
     const std::string field = choose_text_field(fields, options_.read.text_field, inputs_[input_].name);
+    if (options_.read.text_field.empty() && !same_field_name(field, "text") && field != announced_field_)
+      notice("{}: reading the field \"{}\", the only one that holds text", inputs_[input_].name, field);
+    announced_field_ = field;
     records.select(field);
     current_->has_field = true;
   }
@@ -105,8 +108,10 @@ void CorpusReader::suggest_separator(std::string_view text) {
   for (size_t at = 0; !has_suggested_ && (at = text.find(kEndOfText, at)) != std::string_view::npos; ++at) {
     has_suggested_ = ++current_->literal_ends == 2;
     if (has_suggested_) {
-      warn("{0} spells out {1} several times, which is taken as ordinary text. If it divides documents, pass "
-           "--separator '{1}'", inputs_[input_].name, kEndOfText);
+      warn(
+          "{0} spells out {1} several times, which is taken as ordinary text. If it divides documents, pass "
+          "--separator '{1}'",
+          inputs_[input_].name, kEndOfText);
     }
   }
 }

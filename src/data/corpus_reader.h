@@ -50,6 +50,7 @@ class CorpusReader {
   DocumentCutter cutter_;
   int64_t input_;
   bool has_suggested_ = false;
+  std::string announced_field_;
   int64_t bad_records_ = 0;
   size_t conversation_bytes_ = 0;  // In the batch being read.
 

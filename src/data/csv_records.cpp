@@ -19,11 +19,13 @@ class CsvRecords final : public RecordReader {
   CsvRecords(TextStream text, const std::string& text_field) : buffer_(std::move(text)) {
     do {
       read_more();
-    } while (!is_last_ && (buffer_.unread().size() < kCsvSampleBytes || buffer_.unread().find('\n') == std::string_view::npos));
+    } while (!is_last_ && (buffer_.unread().size() < kCsvSampleBytes ||
+                           buffer_.unread().find('\n') == std::string_view::npos));
     layout_ = detect_csv_layout(buffer_.unread(), is_last_, text_field.empty() ? "text" : text_field);
     const std::string_view title = buffer_.take(layout_.header_start);
     line_ = buffer_.line();
-    if (!without_blanks(title).empty()) notice("{}: the table starts here, and what is above is left out", where());
+    if (!without_blanks(title).empty())
+      notice("{}: the table starts here, and what is above is left out", where());
     if (!layout_.has_header && !layout_.fields.empty())
       notice("{} is not a header, so the columns are named by number", where());
     header_ = without_blanks(buffer_.take(layout_.rows_start - layout_.header_start));
@@ -45,11 +47,15 @@ class CsvRecords final : public RecordReader {
       }
       const std::string_view source = without_blanks(buffer_.take(row_.length));
       if (row_.state == CsvRow::State::misquoted)
-        throw BadRecord("{} has a quotation mark that is not closed, or not doubled inside its cell", where());
+        throw BadRecord("{} has a quotation mark that is not closed, or not doubled inside its cell",
+                        where());
       // Files that were joined repeat their header.
       if (row_.is_blank() || source == header_) continue;
       if (!row_.fits(layout_.fields.size()))
-        throw BadRecord("{} has {} cells where the table has {}", where(), row_.cells.size(), layout_.fields.size());
+        throw BadRecord("{} has {} cells where the table has {}", where(), row_.cells.size(),
+                        layout_.fields.size());
+      if (layout_.is_spaced)
+        for (std::string& cell : row_.cells) cell.erase(0, cell.find_first_not_of(' '));
       return true;
     }
     return false;
@@ -72,7 +78,8 @@ class CsvRecords final : public RecordReader {
  private:
   void read_more() {
     if (std::ssize(buffer_.unread()) > kRecordLimit)
-      throw InputError("{}: the row has no end within {}. Is a quotation mark not closed?", where(), format_bytes(kRecordLimit));
+      throw InputError("{}: the row has no end within {}. Is a quotation mark not closed?", where(),
+                       format_bytes(kRecordLimit));
     is_last_ = !buffer_.read_more();
   }
 

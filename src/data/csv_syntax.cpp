@@ -31,7 +31,8 @@ size_t skip_any_of(std::string_view text, size_t at, std::string_view characters
   return std::min(text.find_first_not_of(characters, at), text.size());
 }
 
-// Reads the cell at `at`, and returns the place of the delimiter or line end after it. npos if it is misquoted.
+// Reads the cell at `at`, and returns the place of the delimiter or line end after it. npos if it is
+// misquoted.
 size_t read_csv_cell(std::string_view text, size_t at, char delimiter, bool is_last, std::string& cell) {
   const size_t first = skip_any_of(text, at, " ");
   if (first < text.size() && text[first] == '"') {
@@ -55,12 +56,21 @@ bool is_blank_cell(const std::string& cell) { return without_blanks(cell).empty(
 // Numbers, dates and times.
 bool is_numeric_cell(std::string_view cell) {
   return cell.find_first_of("0123456789") != std::string_view::npos &&
-         cell.find_first_not_of("0123456789+-.,:/%eETZ ") == std::string_view::npos;
+         cell.find_first_not_of("0123456789+-.,:/%$'()eETZ ") == std::string_view::npos;
+}
+
+// Positive for text, negative for a number, and zero for a missing value.
+int vote_for_text(const std::string& cell) {
+  const std::string word = lower_case(without_blanks(cell).substr(0, 8));
+  for (const char* missing : {"", "-", "na", "n/a", "#n/a", "nan", "null", "none"})
+    if (word == missing) return 0;
+  return is_numeric_cell(cell) || word == "true" || word == "false" ? -1 : 1;
 }
 
 bool could_be_header(const CsvRow& row) {
   return std::all_of(row.cells.begin(), row.cells.end(), [](const std::string& cell) {
-    const bool is_sentence = cell.find(' ') != std::string::npos && (cell.ends_with('.') || cell.ends_with('!'));
+    const bool is_sentence =
+        cell.find(' ') != std::string::npos && (cell.ends_with('.') || cell.ends_with('!'));
     return cell.size() <= 64 && !is_sentence && !is_numeric_cell(cell);
   });
 }
@@ -88,7 +98,8 @@ std::vector<SampledRow> sample_rows(std::string_view text, size_t start, char de
 // A header names the field once. A column of values may hold the same word, but then it tends to repeat.
 std::optional<size_t> row_that_names(std::span<const SampledRow> rows, std::string_view field) {
   const auto names = [&](const SampledRow& row) {
-    return std::any_of(row.cells.begin(), row.cells.end(), [&](const auto& cell) { return same_field_name(cell, field); });
+    return std::any_of(row.cells.begin(), row.cells.end(),
+                       [&](const auto& cell) { return same_field_name(cell, field); });
   };
   for (size_t i = 0; i < std::min(rows.size(), kLongestTitle); ++i) {
     if (!names(rows[i])) continue;
@@ -98,29 +109,38 @@ std::optional<size_t> row_that_names(std::span<const SampledRow> rows, std::stri
   return std::nullopt;
 }
 
-// The first row of the commonest width.
+// The first row of the commonest width. If that is no header but an earlier row is, the rows are at fault.
 size_t first_table_row(std::span<const SampledRow> rows) {
   std::map<size_t, size_t> counts;
   size_t width = 0;
   for (const SampledRow& row : rows)
     if (++counts[row.cells.size()] >= counts[width]) width = row.cells.size();
-  for (size_t i = 0; i < std::min(rows.size(), kLongestTitle); ++i)
-    if (rows[i].cells.size() == width && !is_padded_title(rows[i])) return i;
+  std::optional<size_t> header;
+  for (size_t i = 0; i < std::min(rows.size(), kLongestTitle); ++i) {
+    if (is_padded_title(rows[i])) continue;
+    if (rows[i].cells.size() == width) return could_be_header(rows[i]) ? i : header.value_or(i);
+    if (rows[i].cells.size() > 1 && could_be_header(rows[i])) header = i;
+  }
   return 0;
 }
 
 struct LayoutGuess {
   CsvLayout layout;
   bool names_field = false;
-  double agreement = 0;  // The share of rows that are as wide as the first.
+  size_t rows = 0;           // From the table's first on.
+  size_t agreeing_rows = 0;  // Those as wide as the first.
+  size_t title_rows = 0;
 
   auto merit() const {
-    const bool is_table = layout.fields.size() > 1 && (names_field || agreement > 0.6);
-    return std::tuple(names_field, is_table, is_table ? agreement : static_cast<double>(layout.delimiter == kNoDelimiter));
+    const bool is_table = layout.fields.size() > 1 && (names_field || 5 * agreeing_rows >= 3 * rows);
+    const double agreement =
+        is_table ? static_cast<double>(agreeing_rows) / static_cast<double>(title_rows + rows) : 0;
+    return std::tuple(names_field, is_table, agreement, layout.has_header, layout.delimiter == kNoDelimiter);
   }
 };
 
-LayoutGuess guess_layout(std::string_view text, size_t start, char delimiter, bool is_last, std::string_view field) {
+LayoutGuess guess_layout(std::string_view text, size_t start, char delimiter, bool is_last,
+                         std::string_view field) {
   const std::vector<SampledRow> rows = sample_rows(text, start, delimiter, is_last);
   if (rows.empty()) return {.layout = {.delimiter = delimiter}};
   const std::optional<size_t> naming = row_that_names(rows, field);
@@ -132,26 +152,37 @@ LayoutGuess guess_layout(std::string_view text, size_t start, char delimiter, bo
                                .has_header = has_header,
                                .header_start = first.start,
                                .rows_start = first.start + (has_header ? first.length : 0)},
-                    .names_field = naming.has_value()};
+                    .names_field = naming.has_value(),
+                    .rows = table.size(),
+                    .title_rows = rows.size() - table.size()};
   std::vector<Field>& fields = guess.layout.fields;
   for (const std::string& cell : first.cells)
-    fields.push_back({has_header && !is_blank_cell(cell) ? std::string(without_blanks(cell)) : std::to_string(fields.size() + 1)});
+    fields.push_back({has_header && !is_blank_cell(cell) ? std::string(without_blanks(cell))
+                                                         : std::to_string(fields.size() + 1)});
+  std::vector<int> votes(fields.size());
   for (const SampledRow& row : table) {
     if (!row.fits(fields.size())) continue;
-    guess.agreement += 1 / static_cast<double>(table.size());
+    ++guess.agreeing_rows;
     if (has_header && row.cells == first.cells) continue;
     for (size_t i = 0; i < fields.size(); ++i)
-      fields[i].is_text |= !is_blank_cell(row.cells[i]) && !is_numeric_cell(row.cells[i]);
+      fields[i].is_text = (votes[i] += vote_for_text(row.cells[i])) > 0;
   }
+  guess.layout.is_spaced = has_header && fields.size() > 1 &&
+                           std::all_of(first.cells.begin() + 1, first.cells.end(),
+                                       [](const std::string& cell) { return cell.starts_with(' '); });
   return guess;
 }
 
 }  // namespace
 
-bool CsvRow::is_blank() const { return std::all_of(cells.begin(), cells.end(), is_blank_cell); }
+bool CsvRow::is_blank() const {
+  const bool is_fence = cells.size() == 1 && cells[0].starts_with(kCodeFence) && cells[0].size() <= 6;
+  return is_fence || std::all_of(cells.begin(), cells.end(), is_blank_cell);
+}
 
 bool CsvRow::fits(size_t width) const {
-  return cells.size() >= width && std::all_of(cells.begin() + static_cast<int64_t>(width), cells.end(), is_blank_cell);
+  return cells.size() >= width &&
+         std::all_of(cells.begin() + static_cast<int64_t>(width), cells.end(), is_blank_cell);
 }
 
 CsvRow parse_csv_row(std::string_view text, char delimiter, bool is_last) {

@@ -10,6 +10,7 @@
 
 #include "core/console.h"
 #include "core/error.h"
+#include "core/units.h"
 #include "io/checksum.h"
 #include "io/files.h"
 #include "io/hub_dataset.h"
@@ -19,7 +20,7 @@ namespace gptsmith {
 namespace {
 
 Input local_input(const Path& path, bool is_named) {
-  struct stat status {};
+  struct stat status{};
   if (stat(path.c_str(), &status) != 0) throw_file_error("read", path, errno);
   const bool is_stream = !S_ISREG(status.st_mode);
   if (!is_stream && access(path.c_str(), R_OK) != 0) throw_file_error("read", path, errno);
@@ -39,17 +40,24 @@ Input url_input(const std::string& url, const Path& downloads) {
     return target;
   };
   // The query may hold a secret, and hides the extension.
-  return {.name = url.substr(0, url.find_first_of("?#")), .version = checksum_of(url), .is_named = true, .fetch = fetch};
+  return {.name = url.substr(0, url.find_first_of("?#")),
+          .version = checksum_of(url),
+          .is_named = true,
+          .fetch = fetch};
 }
 
 void add_hub_inputs(const std::string& name, std::vector<Input>& inputs) {
   const auto dataset = std::make_shared<HubDataset>(name);
+  const size_t before = inputs.size();
   for (const HubDataset::Entry& entry : dataset->list()) {
     inputs.push_back({.name = dataset->full_name(entry),
                       .bytes = entry.bytes,
                       .version = entry.hash,
                       .fetch = [dataset, entry] { return dataset->fetch(entry); }});
   }
+  const std::span<const Input> added = std::span(inputs).subspan(before);
+  if (added.size() > 1)
+    notice("{} has {} files, of {} in all", name, added.size(), format_bytes(stored_bytes_of(added)));
 }
 
 class FolderWalk {
@@ -70,7 +78,8 @@ class FolderWalk {
         continue;
       }
       // A link may lead back to a folder that was seen.
-      if (!pattern.may_select_within(relative) || !visited_.insert(std::filesystem::canonical(path)).second) continue;
+      if (!pattern.may_select_within(relative) || !visited_.insert(std::filesystem::canonical(path)).second)
+        continue;
       const std::vector<Path> entries = list_folder(path);
       for (auto entry = entries.rbegin(); entry != entries.rend(); ++entry)
         if (!entry->filename().string().starts_with('.')) left.push_back(relative / entry->filename());
@@ -106,11 +115,13 @@ void add_local_inputs(const std::string& name, const Path& excluded, std::vector
 }  // namespace
 
 std::vector<Input> expand_inputs(std::span<const std::string> names, const InputPlaces& places) {
-  if (std::count(names.begin(), names.end(), "-") > 1) throw InputError("standard input (-) can be read only once");
+  if (std::count(names.begin(), names.end(), "-") > 1)
+    throw InputError("standard input (-) can be read only once");
   std::vector<Input> inputs;
   for (const std::string& name : names) {
     if (name == "-") {
-      inputs.push_back({.name = "standard input", .is_named = true, .is_stream = true, .fetch = [] { return "-"; }});
+      inputs.push_back(
+          {.name = "standard input", .is_named = true, .is_stream = true, .fetch = [] { return "-"; }});
     } else if (is_url(name)) {
       inputs.push_back(url_input(name, places.downloads));
     } else if (name.starts_with("hf://")) {

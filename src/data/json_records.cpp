@@ -16,6 +16,33 @@ namespace {
 // A longer record is not parsed whole if only one of its strings is wanted.
 constexpr size_t kStreamedRecordBytes = 8 * kMiB;
 constexpr size_t kDeepestRecord = 64;
+constexpr int kSampledRecords = 50;
+constexpr size_t kMostFields = 2000;
+
+// The members of inner objects are named outer.inner, and are used only if asked for.
+void add_fields(simdjson::dom::element record, const std::string& prefix, std::vector<Field>& fields) {
+  if (!record.is_object()) return;
+  const simdjson::dom::object members = record.get_object();
+  for (const auto [key, value] : members) {
+    if (fields.size() >= kMostFields) return;
+    const std::string name = prefix + std::string(key);
+    auto field =
+        std::find_if(fields.begin(), fields.end(), [&](const Field& known) { return known.name == name; });
+    if (field == fields.end()) field = fields.insert(field, {name});
+    field->is_text |= prefix.empty() && value.is_string();
+    add_fields(value, name + '.', fields);
+  }
+}
+
+// Lines that a file has from being pasted out of a chat or edited by hand.
+bool is_fence_or_comment(std::string_view text) {
+  return text.starts_with(kCodeFence) || text.starts_with("//") || text.starts_with('#');
+}
+
+std::string pointer_to(std::string field) {
+  std::replace(field.begin(), field.end(), '.', '/');
+  return '/' + field;
+}
 
 class JsonRecords final : public RecordReader {
  public:
@@ -33,10 +60,11 @@ class JsonRecords final : public RecordReader {
   std::vector<Field> fields() override {
     if (!is_peeked_ && !next()) return {};
     is_peeked_ = true;
-    if (is_streamed_) return streamed_fields();
+    if (is_streamed_ && !parse_start_of_long_record()) parse_long_record();
     if (record_.is_string()) return {{"text", true}};
     std::vector<Field> fields;
     add_fields(record_, "", fields);
+    if (!is_streamed_) add_fields_of_following_records(fields);
     return fields;
   }
 
@@ -60,7 +88,8 @@ class JsonRecords final : public RecordReader {
       throw BadRecord("{} has no field \"{}\"", where(), field_);
     }
     if (value.is_null()) return false;
-    if (!value.is_string()) throw BadRecord("{}: \"{}\" holds {:.40}, not text", where(), field_, simdjson::minify(value));
+    if (!value.is_string())
+      throw BadRecord("{}: \"{}\" holds {:.40}, not text", where(), field_, simdjson::minify(value));
     text += value.get_string().value();
     return false;
   }
@@ -74,19 +103,18 @@ class JsonRecords final : public RecordReader {
   int64_t stored_bytes_read() const override { return buffer_.stream().stored_bytes_read(); }
 
  private:
-  // The members of inner objects are named outer.inner, and are used only if asked for.
-  static void add_fields(simdjson::dom::element record, const std::string& prefix, std::vector<Field>& fields) {  // NOLINT(misc-no-recursion): the parser bounds the depth.
-    const simdjson::dom::object members = record.get_object();
-    for (const auto [key, value] : members) {
-      const std::string name = prefix + std::string(key);
-      fields.push_back({name, prefix.empty() && value.is_string()});
-      if (value.is_object()) add_fields(value, name + '.', fields);
+  // The first record may lack a field, or hold null in it.
+  void add_fields_of_following_records(std::vector<Field>& fields) const {
+    simdjson::dom::parser parser;
+    std::string_view rest = buffer_.unread();
+    for (int count = 0; count < kSampledRecords; ++count) {
+      rest = without_leading(rest, " \t\r\n,");
+      const size_t length = json_value_length(rest);
+      if (length == std::string_view::npos) return;
+      simdjson::dom::element record;
+      if (parser.parse(rest.data(), length).get(record) == simdjson::SUCCESS) add_fields(record, "", fields);
+      rest.remove_prefix(length);
     }
-  }
-
-  static std::string pointer_to(std::string field) {
-    std::replace(field.begin(), field.end(), '.', '/');
-    return '/' + field;
   }
 
   // Joined files may have byte-order marks between their records. False at the end.
@@ -95,6 +123,8 @@ class JsonRecords final : public RecordReader {
       buffer_.take(buffer_.unread().find_first_not_of(kBlanks));
       if (buffer_.unread().starts_with(kUtf8ByteOrderMark)) {
         buffer_.take(kUtf8ByteOrderMark.size());
+      } else if (is_fence_or_comment(buffer_.unread())) {
+        buffer_.take(buffer_.unread().find('\n'));
       } else if (!buffer_.unread().empty() || !buffer_.read_more()) {
         return !buffer_.unread().empty();
       }
@@ -112,7 +142,8 @@ class JsonRecords final : public RecordReader {
       buffer_.take(1);
     }
     if (std::exchange(in_array_, false))
-      throw BadRecord("{} is cut: it ends on line {} inside an array", buffer_.stream().name(), buffer_.line());
+      throw BadRecord("{} is cut: it ends on line {} inside an array", buffer_.stream().name(),
+                      buffer_.line());
     return false;
   }
 
@@ -150,7 +181,8 @@ class JsonRecords final : public RecordReader {
     if (error == simdjson::SUCCESS) return value;
     if (parser_.parse(mended_json(json, true)).error() == simdjson::SUCCESS)
       throw BadRecord("{} has half of a surrogate pair, which --replace-invalid would replace", where());
-    throw BadRecord("{} is not valid JSON: {}", where(), without_trailing(simdjson::error_message(error), "."));
+    throw BadRecord("{} is not valid JSON: {}", where(),
+                    without_trailing(simdjson::error_message(error), "."));
   }
 
   // A long record is read up to the first string that does not end in the buffer. With that string emptied
@@ -167,13 +199,6 @@ class JsonRecords final : public RecordReader {
       quote = text.find('"', quote + length);
     }
     return std::nullopt;
-  }
-
-  std::vector<Field> streamed_fields() {
-    if (!parse_start_of_long_record()) parse_long_record();
-    std::vector<Field> fields;
-    if (record_.is_object()) add_fields(record_, "", fields);
-    return fields;
   }
 
   // False if the long string is not the selected field. The record is then parsed whole.
@@ -220,6 +245,8 @@ class JsonRecords final : public RecordReader {
 
 }  // namespace
 
-std::unique_ptr<RecordReader> read_json_records(TextStream text) { return std::make_unique<JsonRecords>(std::move(text)); }
+std::unique_ptr<RecordReader> read_json_records(TextStream text) {
+  return std::make_unique<JsonRecords>(std::move(text));
+}
 
 }  // namespace gptsmith

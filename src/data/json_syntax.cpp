@@ -1,7 +1,8 @@
 #include "data/json_syntax.h"
 
 #include <algorithm>
-#include <cctype>
+
+#include "data/string_helpers.h"
 
 namespace gptsmith {
 namespace {
@@ -37,11 +38,18 @@ size_t closing_quote(std::string_view text, size_t start) {
 void append_without_lone_halves(std::string_view text, std::string& out) {
   for (size_t at = text.find('\\'); at != std::string_view::npos; at = text.find('\\')) {
     const std::string_view escape = text.substr(at, escape_length(text.substr(at)));
-    const bool is_alone = escape.size() == kUnicodeEscape && (starts_with_high_half(escape) || starts_with_low_half(escape));
+    const bool is_alone =
+        escape.size() == kUnicodeEscape && (starts_with_high_half(escape) || starts_with_low_half(escape));
     out.append(text.substr(0, at)).append(is_alone ? "\\uFFFD" : escape);
     text.remove_prefix(at + escape.size());
   }
   out += text;
+}
+
+bool is_trailing_comma(std::string_view json) {
+  if (json[0] != ',') return false;
+  const std::string_view rest = without_leading(json.substr(1), kBlanks);
+  return rest.starts_with('}') || rest.starts_with(']');
 }
 
 bool is_unrepresentable(std::string_view atom) {
@@ -72,7 +80,8 @@ size_t json_value_length(std::string_view text) {
 
 size_t json_string_part_length(std::string_view text) {
   if (const size_t quote = closing_quote(text, 0); quote != std::string_view::npos) return quote;
-  for (size_t at = text.find('\\'); at != std::string_view::npos; at = text.find('\\', at + escape_length(text.substr(at))))
+  for (size_t at = text.find('\\'); at != std::string_view::npos;
+       at = text.find('\\', at + escape_length(text.substr(at))))
     if (at + 2 * kUnicodeEscape > text.size()) return at;
   return text.size();
 }
@@ -81,11 +90,12 @@ std::string mended_json(std::string_view json, bool replace_surrogates) {
   std::string mended;
   while (!json.empty()) {
     const bool is_string = json[0] == '"';
-    const size_t length = is_string ? json_string_length(json) : std::max<size_t>(1, json.find_first_of(kEndsOfAtoms));
+    const size_t length =
+        is_string ? json_string_length(json) : std::max<size_t>(1, json.find_first_of(kEndsOfAtoms));
     const std::string_view token = json.substr(0, length);
     if (is_string && replace_surrogates) {
       append_without_lone_halves(token, mended);
-    } else {
+    } else if (!is_trailing_comma(json)) {
       mended += is_unrepresentable(token) ? "null" : token;
     }
     json.remove_prefix(token.size());

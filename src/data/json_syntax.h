@@ -1,4 +1,4 @@
-// Finding the bounds of JSON values without parsing them, and mending what Python writes that is not JSON.
+// Finding the bounds of JSON values without parsing them, and mending what is nearly JSON.
 #pragma once
 
 #include <string>
@@ -15,8 +15,8 @@ size_t json_value_length(std::string_view text);
 // quotation mark, or else up to a place that divides no escape and no surrogate pair.
 size_t json_string_part_length(std::string_view text);
 
-// `json` with null for NaN, Infinity and integers beyond 64 bits. With `replace_surrogates`, U+FFFD takes
-// the place of each half of a surrogate pair that stands alone.
+// `json` without trailing commas, and with null for NaN, Infinity and integers beyond 64 bits. With
+// `replace_surrogates`, U+FFFD takes the place of each half of a surrogate pair that stands alone.
 std::string mended_json(std::string_view json, bool replace_surrogates);
 
 }  // namespace gptsmith

@@ -3,6 +3,7 @@
 #include <condition_variable>
 #include <exception>
 #include <mutex>
+#include <vector>
 
 #include "core/thread_pool.h"
 
@@ -11,55 +12,90 @@ namespace gptsmith {
 // Reads items one at a time, transforms them on all threads, and consumes them one at a time in the order of
 // reading, so that the outcome does not depend on the threads. Failures keep that order too.
 //
-// Each thread makes one worker, which holds its item and has
-//     bool read();        false if there are no more
-//     void transform();
-//     bool consume();     false to stop
-template <typename MakeWorker>
-void run_in_order(int threads, const MakeWorker& make_worker) {
-  std::mutex reading;
-  int64_t items_read = 0;
-  bool reading_is_over = false;
-  std::mutex consuming;
-  std::condition_variable turn_changed;
-  int64_t turn = 0;
-  bool stopped = false;
-  std::exception_ptr first_failure;
+// The items lie in a ring, and are reused. A thread that finishes one out of turn goes on to read another, so
+// threads wait only when the ring is full.
+template <typename Item>
+class OrderedPipeline {
+ public:
+  explicit OrderedPipeline(int threads) : threads_(threads), ring_(threads == 1 ? 1 : 2 * threads + 4) {}
 
-  ThreadPool(threads).for_each(threads, [&](int64_t /*task*/, int /*thread*/) {
-    auto worker = make_worker();
-    while (true) {
-      std::exception_ptr failure;
-      // False if the step says so or fails.
-      const auto attempt = [&](const auto& step) {
-        try {
-          return step();
-        } catch (...) {
-          failure = std::current_exception();
-          return false;
-        }
-      };
+  // read(item) is false if there are no more, and consume(item) is false to stop. Call this only once.
+  template <typename Read, typename Transform, typename Consume>
+  void run(const Read& read, const Transform& transform, const Consume& consume) {
+    ThreadPool(threads_).for_each(threads_, [&](int64_t /*task*/, int thread) {
+      while (Slot* slot = read_next(read)) {
+        slot->attempt([&](Item& item) {
+          transform(item, thread);
+          return true;
+        });
+        finish(*slot, consume);
+      }
+    });
+    if (failure_) std::rethrow_exception(failure_);
+  }
 
-      std::unique_lock read_lock(reading);
-      if (reading_is_over) return;
-      const int64_t item = items_read++;
-      const bool has_item = attempt([&] { return worker.read(); });
-      reading_is_over = !has_item;
-      read_lock.unlock();
+ private:
+  struct Slot {
+    Item item;
+    bool is_end = false;  // A step said so, or failed.
+    bool is_ready = false;
+    std::exception_ptr failure;
 
-      const bool is_ready = has_item && attempt([&] { return worker.transform(), true; });
-
-      std::unique_lock consume_lock(consuming);
-      turn_changed.wait(consume_lock, [&] { return turn == item || stopped; });
-      if (stopped) return;
-      stopped = !is_ready || !attempt([&] { return worker.consume(); });
-      first_failure = failure;
-      ++turn;
-      turn_changed.notify_all();
-      if (stopped) return;
+    template <typename Step>
+    void attempt(const Step& step) {
+      try {
+        is_end = is_end || !step(item);
+      } catch (...) {
+        is_end = true;
+        failure = std::current_exception();
+      }
     }
-  });
-  if (first_failure) std::rethrow_exception(first_failure);
-}
+  };
+
+  template <typename Read>
+  Slot* read_next(const Read& read) {
+    const std::scoped_lock one_reader(reading_);
+    if (all_read_) return nullptr;
+    std::unique_lock lock(state_);
+    has_room_.wait(lock, [&] { return stopped_ || read_ - consumed_ < ring_.size(); });
+    if (stopped_) return nullptr;
+    lock.unlock();
+    Slot& slot = ring_[read_++ % ring_.size()];
+    slot.attempt(read);
+    all_read_ = slot.is_end;
+    return &slot;
+  }
+
+  // Whichever thread finds the next item ready consumes it, and all that are ready behind it.
+  template <typename Consume>
+  void finish(Slot& finished, const Consume& consume) {
+    std::unique_lock lock(state_);
+    finished.is_ready = true;
+    while (!stopped_ && ring_[consumed_ % ring_.size()].is_ready) {
+      Slot& slot = ring_[consumed_ % ring_.size()];
+      slot.is_ready = false;
+      lock.unlock();
+      slot.attempt(consume);
+      lock.lock();
+      stopped_ = slot.is_end;
+      failure_ = slot.failure;
+      ++consumed_;
+      has_room_.notify_all();
+    }
+  }
+
+  int threads_;
+  std::vector<Slot> ring_;
+
+  std::mutex reading_;  // Guards the next two.
+  size_t read_ = 0;
+  bool all_read_ = false;
+
+  std::mutex state_;  // Guards the rest, and each is_ready.
+  std::condition_variable has_room_;
+  size_t consumed_ = 0;
+  bool stopped_ = false;
+  std::exception_ptr failure_;
+};
 
 }  // namespace gptsmith

@@ -24,7 +24,7 @@ enum class InputFormat : uint8_t { automatic, text, json, csv, parquet };
 struct ReadOptions {
   InputFormat format = InputFormat::automatic;
   TextOptions text;
-  std::string text_field;  // Empty: `text` in any letter case, or the only field that holds text.
+  std::string text_field;      // Empty: `text` in any letter case, or the only field that holds text.
   bool wants_records = false;  // A file of no known extension is then not taken for plain text.
 };
 
@@ -47,7 +47,7 @@ class RecordReader {
  public:
   virtual ~RecordReader() = default;
 
-  // To read one field of each record, call these before next(). JSON shows the fields of its first record.
+  // To read one field of each record, call these before next(). JSON shows those of its first records.
   virtual std::vector<Field> fields() = 0;
   virtual void select(const std::string& field) = 0;
 
@@ -72,7 +72,8 @@ struct OpenInput {
 OpenInput open_input(const Input& input, const ReadOptions& options);
 
 // Which of `fields` holds the text. Throws InputError, listing the candidates, if that is not clear.
-std::string choose_text_field(const std::vector<Field>& fields, const std::string& wanted, const std::string& file);
+std::string choose_text_field(const std::vector<Field>& fields, const std::string& wanted,
+                              const std::string& file);
 
 // Whether two field names differ only in letter case and in the spaces around them.
 bool same_field_name(std::string_view a, std::string_view b);
@@ -80,6 +81,7 @@ bool same_field_name(std::string_view a, std::string_view b);
 std::unique_ptr<RecordReader> read_json_records(TextStream text);
 // `text_field` helps to find the header below a title.
 std::unique_ptr<RecordReader> read_csv_records(TextStream text, const std::string& text_field);
-std::unique_ptr<RecordReader> read_parquet_records(const Path& path, const std::string& name, bool replace_invalid);
+std::unique_ptr<RecordReader> read_parquet_records(const Path& path, const std::string& name,
+                                                   bool replace_invalid);
 
 }  // namespace gptsmith

@@ -9,6 +9,7 @@
 namespace gptsmith {
 
 constexpr std::string_view kBlanks = " \t\r\n";
+constexpr std::string_view kCodeFence = "```";
 
 constexpr std::string_view without_leading(std::string_view text, std::string_view characters) {
   return text.substr(std::min(text.find_first_not_of(characters), text.size()));

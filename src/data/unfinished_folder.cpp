@@ -15,7 +15,9 @@ constexpr int64_t kProgressVersion = 1;
 constexpr std::string_view kProgressFile = "progress.json";
 constexpr std::string_view kLockFile = "prepare.lock";
 
-Json writer_to_json(const ShardWriter::State& state) { return {{"count", state.tokens}, {"xxh3", state.checksums}}; }
+Json writer_to_json(const ShardWriter::State& state) {
+  return {{"count", state.tokens}, {"xxh3", state.checksums}};
+}
 
 ShardWriter::State writer_from_json(const JsonValue& value) {
   ShardWriter::State state{.tokens = value["count"].integer(0, INT64_MAX)};
@@ -47,11 +49,15 @@ void UnfinishedFolder::require_usable(const Path& data) {
 }
 
 UnfinishedFolder::UnfinishedFolder(const Path& data, std::string job)
-    : data_(data), path_(data / kUnfinishedFolder), job_(std::move(job)), made_data_folder_(!is_folder(data)) {
+    : data_(data),
+      path_(data / kUnfinishedFolder),
+      job_(std::move(job)),
+      made_data_folder_(!is_folder(data)) {
   require_usable(data);
   make_folder(path_);
   lock_.emplace(path_ / kLockFile, File::Mode::append);
-  if (!lock_->try_lock()) throw InputError("another `prepare` is writing {}. Wait for it, or choose another --out", data.string());
+  if (!lock_->try_lock())
+    throw InputError("another `prepare` is writing {}. Wait for it, or choose another --out", data.string());
   if (!is_file(path_ / kProgressFile)) {
     if (is_file(data / kManifestFile)) {
       remove();
@@ -63,8 +69,10 @@ UnfinishedFolder::UnfinishedFolder(const Path& data, std::string job)
   }
   const JsonValue root = JsonValue::read(path_ / kProgressFile);
   if (root.format_version(kProgressVersion) != kProgressVersion || root["job"].text() != job_) {
-    throw InputError("{} holds an unfinished `prepare` of other inputs or settings, or an input has changed since. "
-                     "Repeat that command, or delete the folder to start again", data.string());
+    throw InputError(
+        "{} holds an unfinished `prepare` of other inputs or settings, or an input has changed since. "
+        "Repeat that command, or delete the folder to start again",
+        data.string());
   }
   earlier_ = progress_from_json(root);
   is_worth_keeping_ = true;
@@ -94,6 +102,8 @@ void UnfinishedFolder::save(const PrepareProgress& progress) {
 }
 
 void UnfinishedFolder::remove() {
+  for (const Path& entry : list_folder(data_))
+    if (is_leftover(entry)) remove_path(entry);
   remove_path(path_ / kProgressFile);
   remove_path(path_);
 }

@@ -27,7 +27,8 @@ std::string next_page_of(const std::string& links) {
     if (close == std::string::npos) break;
     const size_t following = links.find('<', close);
     const std::string parameters = links.substr(close, following - close);
-    if (parameters.find(R"(rel="next")") != std::string::npos || parameters.find("rel=next") != std::string::npos)
+    if (parameters.find(R"(rel="next")") != std::string::npos ||
+        parameters.find("rel=next") != std::string::npos)
       return links.substr(open + 1, close - open - 1);
     open = following;
   }
@@ -71,8 +72,11 @@ HubDataset::HubDataset(const std::string& address, const HubSettings& settings)
 
 std::vector<HubDataset::Entry> HubDataset::list() const {
   if (repository_.is_offline()) {
-    throw InputError("HF_HUB_OFFLINE forbids listing {}. Files that were downloaded before can be named by their "
-                     "paths in {}", name_, repository_.settings().cache.string());
+    const std::optional<Path> cached =
+        stays_inside(address_.path) ? repository_.cached_file(address_.path) : std::nullopt;
+    if (cached) return {{address_.path, File(*cached).size()}};
+    throw InputError("HF_HUB_OFFLINE forbids listing {}. Name single files that are in the cache at {}",
+                     name_, repository_.settings().cache.string());
   }
   const std::string folder = split_at_wildcard(address_.path).first;
   std::optional<std::vector<Entry>> entries = list_folder_on_hub(folder, true);
@@ -82,18 +86,22 @@ std::vector<HubDataset::Entry> HubDataset::list() const {
 
   const PathPattern pattern(address_.path);
   std::erase_if(*entries, [&](const Entry& entry) {
-    return entry.path != address_.path && (!pattern.selects(entry.path) || !is_data_file(entry.path) || entry.bytes == 0);
+    return entry.path != address_.path &&
+           (!pattern.selects(entry.path) || !is_data_file(entry.path) || entry.bytes == 0);
   });
-  if (entries->empty()) throw InputError("the hub has no data files at {}. Check the name and the path", name_);
+  if (entries->empty())
+    throw InputError("the hub has no data files at {}. Check the name and the path", name_);
   std::sort(entries->begin(), entries->end(), [](const Entry& a, const Entry& b) { return a.path < b.path; });
   return *entries;
 }
 
-std::optional<std::vector<HubDataset::Entry>> HubDataset::list_folder_on_hub(const std::string& folder, bool recursive) const {
+std::optional<std::vector<HubDataset::Entry>> HubDataset::list_folder_on_hub(const std::string& folder,
+                                                                             bool recursive) const {
   const HubSettings& settings = repository_.settings();
   const std::string inner = folder.substr(0, folder.find_last_not_of('/') + 1);
-  std::string url = fmt::format("{}/api/datasets/{}/tree/{}{}{}?recursive={}", settings.endpoint, address_.repository,
-                                url_escaped(address_.revision), inner.empty() ? "" : "/", url_escaped(inner, true), recursive);
+  std::string url = fmt::format("{}/api/datasets/{}/tree/{}{}{}?recursive={}", settings.endpoint,
+                                address_.repository, url_escaped(address_.revision), inner.empty() ? "" : "/",
+                                url_escaped(inner, true), recursive);
   std::vector<Entry> entries;
   for (std::set<std::string> seen; !url.empty();) {
     if (!seen.insert(url).second) throw Error("the hub's listing of {} goes round in a circle", name_);
@@ -103,11 +111,14 @@ std::optional<std::vector<HubDataset::Entry>> HubDataset::list_folder_on_hub(con
     const HttpResponse response = http_get(url, options);
     if (response.status == 404 && seen.size() == 1) return std::nullopt;
     if (!response.ok()) {
-      throw InputError("the hub does not list {} (status {}). Check the name; for a private or gated data set, set "
-                       "HF_TOKEN", name_, response.status);
+      throw InputError(
+          "the hub does not list {} (status {}). Check the name; for a private or gated data set, set "
+          "HF_TOKEN",
+          name_, response.status);
     }
     for (const JsonValue& item : JsonValue::parse(response.body, "the hub's listing of " + name_).elements())
-      if (item["type"].text() == "file") entries.push_back({item["path"].text(), item["size"].integer(), item["oid"].text()});
+      if (item["type"].text() == "file")
+        entries.push_back({item["path"].text(), item["size"].integer(), item["oid"].text()});
     url = next_page_of(response.header("link"));
     if (url.starts_with('/')) url.insert(0, settings.endpoint);
   }

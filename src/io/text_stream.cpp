@@ -44,9 +44,11 @@ TextStream::TextStream(ByteStream bytes, TextOptions options)
   const std::string_view start = bytes_.peek(kSniffedBytes);
   const std::string_view wide = wide_encoding_of(start);
   const std::string_view binary = wide.empty() ? binary_kind_of(start) : "";
-  const bool is_named_wide = strncasecmp(options_.encoding.c_str(), "utf", 3) == 0;
+  // UTF-16 and UTF-32 look like binary data.
+  const bool is_named_wide =
+      strncasecmp(options_.encoding.c_str(), "utf", 3) == 0 && !options_.encoding.ends_with('8');
   if (!binary.empty() && !options_.allow_binary && !is_named_wide)
-    throw NotTextError("{} is {}, not text", name(), binary);
+    throw NotTextError("{} is {}, not text. Unpack it, or convert it to text", name(), binary);
 
   // A file's own mark outranks the option, which may be meant for other files beside it.
   if (start.starts_with(kUtf8ByteOrderMark)) return;

@@ -21,6 +21,7 @@ enum class Role : uint8_t { system, user, assistant };
 struct Message {
   Role role = Role::user;
   std::string content;
+  bool is_example = true;  // An assistant's turn that is not one is read, but not learnt from.
 };
 
 // The text that opens a turn.

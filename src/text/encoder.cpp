@@ -30,13 +30,13 @@ void require_storable_ids(int64_t vocab_size) {
   }
 }
 
-Encoder::Encoder(const Tokenizer& tokenizer) : tokenizer_(&tokenizer) {
+Encoder::Encoder(const Tokenizer& tokenizer)
+    : tokenizer_(&tokenizer), buckets_(tokenizer.vocabulary().merges.empty() ? 0 : size_t{1} << kBucketBits) {
   require_storable_ids(tokenizer.vocab_size());
-  if (!tokenizer.vocabulary().merges.empty()) buckets_.resize(size_t{1} << kBucketBits);
 }
 
 void Encoder::append(std::string_view text, std::vector<StoredToken>& tokens) {
-  if (buckets_.empty()) {
+  if (buckets_.size() == 0) {
     const std::vector<Token> wide = tokenizer_->encode(text);
     tokens.insert(tokens.end(), wide.begin(), wide.end());
     return;
@@ -105,7 +105,8 @@ void Encoder::append_unusual(std::string_view piece, Key key, Bucket& bucket,
                   bucket.first.tokens.begin() + bucket.first.count);
     return;
   }
-  if (const auto known = long_pieces_.find(piece); known != long_pieces_.end()) {
+  const auto known = piece.size() > kEntryTokens ? long_pieces_.find(piece) : long_pieces_.end();
+  if (known != long_pieces_.end()) {
     tokens.insert(tokens.end(), known->second.begin(), known->second.end());
     return;
   }

@@ -8,6 +8,7 @@
 #include <unordered_map>
 #include <vector>
 
+#include "text/lookup_table.h"
 #include "text/pieces.h"
 #include "text/tokenizer.h"
 
@@ -65,7 +66,7 @@ class Encoder {
   void append_unusual(std::string_view piece, Key key, Bucket& bucket, std::vector<StoredToken>& tokens);
 
   const Tokenizer* tokenizer_;
-  std::vector<Bucket> buckets_;
+  LookupTable<Bucket> buckets_;                      // Empty if there are no merges to remember.
   StringMap<std::vector<StoredToken>> long_pieces_;  // Those that no entry can hold.
   std::vector<Token> merged_;
 };

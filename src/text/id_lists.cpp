@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include <charconv>
+#include <cstring>
 #include <optional>
 
 #include "core/utf8.h"
@@ -28,19 +29,19 @@ class IdSpeller {
   // With the divider before each id.
   template <typename Id>
   std::string_view spell(const std::vector<Id>& ids) {
-    text_.resize(std::max(text_.size(), ids.size() * sizeof(Spelling::text)));
+    text_.resize(std::max(text_.size(), ids.size() * sizeof(Spelling)));
     char* end = text_.data();
+    const Spelling* spellings = spellings_.data();
     for (const Id id : ids) {
-      const Spelling spelling = spellings_[id];
-      std::memcpy(end, spelling.text.data(), spelling.text.size());
-      end += spelling.length;
+      std::memcpy(end, &spellings[id], sizeof(Spelling));
+      end += spellings[id].length;
     }
     return {text_.data(), end};
   }
 
  private:
   struct Spelling {
-    std::array<char, 8> text;
+    std::array<char, 7> text;
     uint8_t length;
   };
 
@@ -52,7 +53,8 @@ Token parse_id(std::string_view word, const std::string& file) {
   Token id = 0;
   const auto [end, error] = std::from_chars(word.data(), word.data() + word.size(), id);
   if (error != std::errc() || end != word.data() + word.size())
-    throw InputError("{} holds \"{:.40}\", which is not a token id. --decode reads numbers divided by spaces", file, word);
+    throw InputError("{} holds \"{:.40}\", which is not a token id. --decode reads numbers divided by spaces",
+                     file, word);
   return id;
 }
 
@@ -79,7 +81,8 @@ int64_t write_ids(TextStream& text, const Tokenizer& tokenizer, char divider, co
   std::vector<StoredToken> ids;
   for (bool has_more = true; has_more;) {
     has_more = text.append_to(pending);
-    const std::string_view part = std::string_view(pending).substr(0, has_more ? streaming_cut(pending) : pending.size());
+    const std::string_view part =
+        std::string_view(pending).substr(0, has_more ? streaming_cut(pending) : pending.size());
     if (encoder) {
       ids.clear();
       encoder->append(part, ids);
@@ -99,8 +102,11 @@ void write_decoded(TextStream& ids, const Tokenizer& tokenizer, const TextSink& 
     has_more = ids.append_to(pending);
     if (!has_more) pending += ' ';
     size_t start = 0;
-    for (size_t end = 0; (end = pending.find_first_of(kIdDividers, start)) != std::string::npos; start = end + 1)
-      if (end > start) bytes += tokenizer.token_bytes(parse_id(std::string_view(pending).substr(start, end - start), ids.name()));
+    for (size_t end = 0; (end = pending.find_first_of(kIdDividers, start)) != std::string::npos;
+         start = end + 1)
+      if (end > start)
+        bytes +=
+            tokenizer.token_bytes(parse_id(std::string_view(pending).substr(start, end - start), ids.name()));
     pending.erase(0, start);
     if (!pending.empty()) parse_id(pending, ids.name());  // The start of an id is one too.
 

@@ -1,11 +1,15 @@
 #include <array>
 #include <functional>
+#include <nlohmann/json.hpp>
 #include <utility>
 
 #include "core/error.h"
+#include "core/flags.h"
 #include "io/files.h"
 #include "io/hub.h"
+#include "io/json.h"
 #include "io/model_location.h"
+#include "text/chat_template.h"
 #include "text/tokenizer.h"
 #include "text/vocabulary_files.h"
 
@@ -25,8 +29,26 @@ std::optional<Vocabulary> find_vocabulary(const FileFinder& find) {
   return std::nullopt;
 }
 
+std::string token_text(const JsonValue& token) {
+  return (token.raw().is_object() ? token["content"] : token).text();
+}
+
+// When transformers saves a tokenizer, it moves the template to a file of its own.
+std::string chat_template_of(const JsonValue& config, const Path& folder) {
+  if (is_file(folder / "chat_template.jinja")) return read_file(folder / "chat_template.jinja");
+  return config.has("chat_template") && config["chat_template"].raw().is_string()
+             ? config["chat_template"].text()
+             : "";
+}
+
 std::shared_ptr<const Tokenizer> configured(Vocabulary vocabulary, const FileFinder& find) {
-  if (const auto config = find("tokenizer_config.json")) read_tokenizer_config(*config, vocabulary);
+  if (const auto path = find("tokenizer_config.json")) {
+    const JsonValue config = JsonValue::read(*path);
+    const std::string end = config.has("eos_token") ? token_text(config["eos_token"]) : "";
+    for (const Token special : vocabulary.specials)
+      if (vocabulary.tokens[special] == end) vocabulary.end_of_text = special;
+    vocabulary.has_chat_template = chat_template_of(config, path->parent_path()) == jinja_chat_template();
+  }
   return std::make_shared<const Tokenizer>(std::move(vocabulary));
 }
 
@@ -74,7 +96,9 @@ std::shared_ptr<const Tokenizer> load_tokenizer(const std::string& name) {
     throw InputError("the tokenizer {} is made from a text by `prepare`. Name the data folder that it wrote",
                      name);
   if (is_file(name)) return load_tokenizer_file(name);
-  if (!is_folder(name) && !is_hub_name(name)) {
+  // A near miss of one of our own names is not worth asking the hub about.
+  const std::array<std::string, 4> own_names{"gpt2", "bytes", "chars", "bpe:N"};
+  if (!is_folder(name) && (!is_hub_name(name) || closest_word(name, own_names))) {
     throw InputError(
         "there is no tokenizer '{}'. Use gpt2, bytes, chars, bpe:N, a tokenizer's file, a model or "
         "data folder, or a hub name",

@@ -8,28 +8,55 @@
 
 namespace gptsmith {
 
+namespace {
+
+constexpr int kIdBits = 20;
+constexpr int kRankBits = 64 - 2 * kIdBits;
+constexpr int kFilterBits = 19;
+static_assert(kLargestVocabulary <= 1 << kIdBits);
+
+uint64_t pair_key(Token left, Token right) {
+  return (static_cast<uint64_t>(left) << kIdBits) | static_cast<uint64_t>(right);
+}
+uint64_t pair_hash(uint64_t pair) { return pair * 0x9E3779B97F4A7C15U; }
+size_t filter_bit(uint64_t pair) { return pair_hash(pair) >> (64 - kFilterBits); }
+
+}  // namespace
+
 MergeTable::MergeTable(const Vocabulary& vocabulary)
-    : slots_(std::bit_ceil(2 * vocabulary.merges.size() + 2)) {
+    : byte_pair_ranks_(1 << 16),
+      slots_(std::bit_ceil(2 * vocabulary.merges.size() + 2)),
+      may_merge_((1 << kFilterBits) / 64) {
   for (Token token = 0; token < std::ssize(vocabulary.tokens); ++token) {
     const std::string& bytes = vocabulary.tokens[token];
     if (bytes.size() == 1 && !vocabulary.is_special(token))
       byte_tokens_[static_cast<uint8_t>(bytes[0])] = token;
   }
   for (const Merge& merge : vocabulary.merges) {
-    slots_[slot_of(merge.left, merge.right)] = {merge.left, merge.right, static_cast<Rank>(results_.size())};
+    const uint64_t pair = pair_key(merge.left, merge.right);
     results_.push_back(merge.result);
+    slots_[slot_of(pair)] = (pair << kRankBits) | results_.size();
+    may_merge_[filter_bit(pair) / 64] |= uint64_t{1} << (filter_bit(pair) % 64);
   }
   for (size_t pair = 0; pair < byte_pair_ranks_.size(); ++pair)
     byte_pair_ranks_[pair] = rank_of(byte_tokens_[pair >> 8], byte_tokens_[pair & 0xFF]);
 }
 
-size_t MergeTable::slot_of(Token left, Token right) const {
-  const uint64_t pair = (static_cast<uint64_t>(left) << 20) ^ static_cast<uint64_t>(right);
-  for (size_t index = (pair * 0x9E3779B97F4A7C15U) >> 40;; ++index) {
+inline size_t MergeTable::slot_of(uint64_t pair) const {
+  for (size_t index = pair_hash(pair) >> 40;; ++index) {
     index &= slots_.size() - 1;
-    const Slot& slot = slots_[index];
-    if (slot.rank == kNoMerge || (slot.left == left && slot.right == right)) return index;
+    if (slots_[index] >> kRankBits == pair || slots_[index] == 0) return index;
   }
+}
+
+inline MergeTable::Rank MergeTable::rank_of(Token left, Token right) const {
+  const uint64_t pair = pair_key(left, right);
+  if (((may_merge_[filter_bit(pair) / 64] >> (filter_bit(pair) % 64)) & 1) == 0) return kNoMerge;
+  const uint64_t slot = slots_[slot_of(pair)];
+  if (slot == 0) return kNoMerge;
+  const Rank rank = static_cast<Rank>(slot & ((1 << kRankBits) - 1)) - 1;
+  __builtin_prefetch(&results_[rank]);
+  return rank;
 }
 
 void MergeTable::append_tokens(std::string_view piece, std::vector<Token>& tokens) const {

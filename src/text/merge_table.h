@@ -6,6 +6,7 @@
 #include <string_view>
 #include <vector>
 
+#include "text/lookup_table.h"
 #include "text/vocabulary.h"
 
 namespace gptsmith {
@@ -25,20 +26,16 @@ class MergeTable {
   static constexpr Rank kNoMerge = std::numeric_limits<Rank>::max();
   static constexpr size_t kShortPiece = 48;
 
-  struct Slot {
-    Token left = -1;
-    Token right = -1;
-    Rank rank = kNoMerge;
-  };
-
-  size_t slot_of(Token left, Token right) const;
-  Rank rank_of(Token left, Token right) const { return slots_[slot_of(left, right)].rank; }
+  size_t slot_of(uint64_t pair) const;
+  Rank rank_of(Token left, Token right) const;
   void merge_by_scanning(std::string_view piece, std::vector<Token>& tokens) const;
   void merge_by_heap(std::string_view piece, std::vector<Token>& tokens) const;
 
   std::array<Token, 256> byte_tokens_{};
-  std::vector<Rank> byte_pair_ranks_ = std::vector<Rank>(1 << 16);  // The first round needs no hashing.
-  std::vector<Slot> slots_;     // Open addressing; the size is a power of two.
+  std::vector<Rank> byte_pair_ranks_;  // The first round needs no hashing.
+  LookupTable<uint64_t> slots_;        // A pair above its rank + 1, or 0. Open addressing.
+  // Most pairs that are asked for do not merge. One bit for each hash, which fits in a near cache, says so.
+  std::vector<uint64_t> may_merge_;
   std::vector<Token> results_;  // By rank.
 };
 

@@ -15,6 +15,8 @@ using Token = int32_t;
 
 constexpr std::string_view kEndOfText = "<|endoftext|>";
 
+constexpr int64_t kLargestVocabulary = 1'000'000;
+
 // What is known of GPT-2's own vocabulary without its files.
 constexpr int64_t kGpt2VocabSize = 50257;
 constexpr Token kGpt2EndOfText = 50256;

@@ -15,9 +15,6 @@ Vocabulary read_tokenizer_json(const Path& path);
 // numbered as in GPT-2: the bytes, one for each merge, and the end of text.
 Vocabulary read_merges_file(const Path& merges, const std::optional<Path>& ids);
 
-// Takes the end-of-text token and the chat template from tokenizer_config.json.
-void read_tokenizer_config(const Path& path, Vocabulary& vocabulary);
-
 // Writes tokenizer.json and tokenizer_config.json.
 void write_vocabulary(const Path& folder, const Vocabulary& vocabulary);
 

@@ -1,16 +1,16 @@
 #include <simdjson.h>
 
 #include <algorithm>
+#include <bit>
 #include <bitset>
-#include <memory_resource>
-#include <unordered_map>
+#include <functional>
 #include <utility>
 
 #include "core/console.h"
 #include "core/error.h"
 #include "core/utf8.h"
 #include "io/text_file.h"
-#include "text/chat_template.h"
+
 #include "text/vocabulary_files.h"
 
 namespace gptsmith {
@@ -19,7 +19,6 @@ namespace {
 using Element = simdjson::simdjson_result<simdjson::dom::element>;
 
 constexpr int64_t kTokenizerFileLimit = 64 * kMiB;
-constexpr int64_t kMostTokens = 1 << 20;
 
 // Parses the file and calls `read` with its root. Any value of the wrong type is reported as damage.
 template <typename Read>
@@ -38,14 +37,12 @@ std::string_view text_or_empty(const Element& value) {
 }
 bool is_true(const Element& value) { return value.is_bool() && value.get_bool().value(); }
 
-// Gathers tokens and merges as a file spells them, and checks that they make a vocabulary.
+// Gathers tokens, and then merges, as a file spells them, and checks that they make a vocabulary.
 // The spellings must outlive it.
 class VocabularyBuilder {
  public:
   VocabularyBuilder(const Path& path, Vocabulary::Kind kind)
-      : name_(path.string()), vocabulary_{.kind = kind} {
-    ids_.reserve(kGpt2VocabSize);
-  }
+      : name_(path.string()), vocabulary_{.kind = kind} {}
 
   void add_tokens(const Element& ids) {
     const simdjson::dom::object members = ids.get_object();
@@ -62,7 +59,7 @@ class VocabularyBuilder {
     }
     if (!bytes || spelling == kEndOfText) return add_special(spelling, id);
     place_of(id) = std::move(*bytes);
-    ids_[spelling] = static_cast<Token>(id);
+    spellings_[id] = spelling;
   }
 
   void add_special(std::string_view text, int64_t id) {
@@ -72,8 +69,12 @@ class VocabularyBuilder {
   }
 
   void add_merge(std::string_view left, std::string_view right) {
+    if (ids_.empty()) index_spellings();
     joined_.assign(left).append(right);
-    vocabulary_.merges.push_back({id_of(left), id_of(right), id_of(joined_)});
+    // Ids nearly always follow the order of the merges, which saves a search.
+    const Token next = vocabulary_.merges.empty() ? 0 : vocabulary_.merges.back().result + 1;
+    const bool is_next = next < std::ssize(spellings_) && spellings_[next] == joined_;
+    vocabulary_.merges.push_back({id_of(left), id_of(right), is_next ? next : id_of(joined_)});
   }
 
   Vocabulary finish() {
@@ -95,24 +96,41 @@ class VocabularyBuilder {
 
  private:
   std::string& place_of(int64_t id) {
-    if (id < 0 || id >= kMostTokens)
-      throw InputError("{} has id {}, outside 0 to {}", name_, id, kMostTokens - 1);
-    if (id >= std::ssize(vocabulary_.tokens)) vocabulary_.tokens.resize(id + 1);
+    if (id < 0 || id >= kLargestVocabulary)
+      throw InputError("{} has id {}, outside 0 to {}", name_, id, kLargestVocabulary - 1);
+    if (id >= std::ssize(spellings_)) {
+      vocabulary_.tokens.resize(id + 1);
+      spellings_.resize(id + 1);
+    }
     return vocabulary_.tokens[id];
   }
 
+  // Open addressing. With std::unordered_map, this was most of the time that loading takes.
+  size_t slot_of(std::string_view spelling) const {
+    for (size_t slot = std::hash<std::string_view>()(spelling);; ++slot) {
+      slot &= ids_.size() - 1;
+      if (ids_[slot] < 0 || spellings_[ids_[slot]] == spelling) return slot;
+    }
+  }
+
+  void index_spellings() {
+    ids_.assign(std::bit_ceil(2 * spellings_.size() + 1), -1);
+    for (Token id = 0; id < std::ssize(spellings_); ++id)
+      if (!spellings_[id].empty()) ids_[slot_of(spellings_[id])] = id;
+  }
+
   Token id_of(std::string_view spelling) const {
-    const auto known = ids_.find(spelling);
-    if (known == ids_.end())
+    const Token id = ids_[slot_of(spelling)];
+    if (id < 0)
       throw InputError("{}: merge {} needs \"{:.40}\", which is no token", name_,
                        vocabulary_.merges.size() + 1, spelling);
-    return known->second;
+    return id;
   }
 
   std::string name_;
   Vocabulary vocabulary_;
-  std::pmr::monotonic_buffer_resource memory_;
-  std::pmr::unordered_map<std::string_view, Token> ids_{&memory_};
+  std::vector<std::string_view> spellings_;  // By id.
+  std::vector<Token> ids_;
   std::string joined_;
 };
 
@@ -220,16 +238,6 @@ Vocabulary read_merges_file(const Path& merges, const std::optional<Path>& ids) 
     add_merges();
   }
   return builder.finish();
-}
-
-void read_tokenizer_config(const Path& path, Vocabulary& vocabulary) {
-  with_json_file(path, [&](const Element& root) {
-    const Element end = root["eos_token"];
-    const std::string_view end_text = text_or_empty(end.is_object() ? end["content"] : end);
-    for (const Token special : vocabulary.specials)
-      if (vocabulary.tokens[special] == end_text) vocabulary.end_of_text = special;
-    vocabulary.has_chat_template = text_or_empty(root["chat_template"]) == jinja_chat_template();
-  });
 }
 
 }  // namespace gptsmith

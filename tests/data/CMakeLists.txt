@@ -1,0 +1,1 @@
+gptsmith_test(data gptsmith_data gptsmith_test_support)

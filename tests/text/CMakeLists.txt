@@ -1,0 +1,1 @@
+gptsmith_test(text gptsmith_text gptsmith_test_support)
