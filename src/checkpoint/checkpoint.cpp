@@ -5,7 +5,6 @@
 
 #include "core/error.h"
 #include "io/files.h"
-#include "model/model_files.h"
 
 namespace gptsmith {
 
@@ -94,10 +93,10 @@ void Checkpoint::verify_resumable() const {
 }
 
 void Checkpoint::load(Backend& backend, const TrainingTensors& tensors) const {
-  ModelFiles(folder_.string()).load(backend, *tensors.table, tensors.weights);
+  model().load(backend, *tensors.table, tensors.weights);
   if (tensors.average) {
     const Path source = has_average() ? folder_ / kAverageFolder : folder_;
-    ModelFiles(source.string()).load(backend, *tensors.table, tensors.average);
+    ModelFiles(ModelLocation(source.string())).load(backend, *tensors.table, tensors.average);
   }
   load_optimizer_files(optimizer_files(), *tensors.table, tensors.optimizer, backend);
 }

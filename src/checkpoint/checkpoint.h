@@ -10,10 +10,9 @@
 #include "checkpoint/optimizer_files.h"
 #include "checkpoint/run_state.h"
 #include "io/folder_checksums.h"
+#include "model/model_files.h"
 
 namespace gptsmith {
-
-class Tokenizer;
 
 constexpr std::string_view kSettingsFile = "config.toml";
 constexpr std::string_view kStateFile = "state.json";
@@ -66,6 +65,8 @@ class Checkpoint {
   void verify() const;
   // The same, and explains that a checkpoint without optimizer state cannot be resumed.
   void verify_resumable() const;
+
+  ModelFiles model() const { return ModelFiles(ModelLocation(folder_.string())); }
 
   // The caller refreshes any narrow copies. An average that the checkpoint lacks starts as the weights.
   void load(Backend& backend, const TrainingTensors& tensors) const;

@@ -151,7 +151,7 @@ Findings inspect_checkpoint(const Path& folder) {
     findings.say("checkpoint", checkpoint_line(checkpoint));
     findings.json.update(checkpoint_json(checkpoint));
     checkpoint.verify();
-    add_model(findings, ModelFiles(folder.string()));
+    add_model(findings, checkpoint.model());
     say_resumable(findings, checkpoint.has_optimizer(),
                   checkpoint.has_optimizer()
                       ? "it has the optimizer state"
@@ -167,7 +167,7 @@ Findings inspect_checkpoint(const Path& folder) {
 Findings inspect_run(const Path& folder) {
   Findings findings{.json = {{"kind", "run"}}};
   const std::vector<Checkpoint> sound = add_checkpoints(findings, folder);
-  if (!sound.empty()) add_model(findings, ModelFiles(sound.back().folder().string()));
+  if (!sound.empty()) add_model(findings, sound.back().model());
   const bool has_settings = is_file(folder / kSettingsFile) || sound.empty();
   const TrainSettings settings =
       read_settings(has_settings ? folder / kSettingsFile : sound.back().settings_file());

@@ -9,6 +9,7 @@
 #include "core/console.h"
 #include "core/error.h"
 #include "io/files.h"
+#include "io/folder_checksums.h"
 #include "model/config_json.h"
 #include "text/tokenizer.h"
 
@@ -113,6 +114,18 @@ void dismiss_extras(const TensorsByName& extras, const std::string& model) {
        extras.size() > 1 ? fmt::format(" and {} more", extras.size() - 1) : "");
 }
 
+// It is no error, because people do edit copies of checkpoints.
+void warn_if_changed(const Path& folder) {
+  if (!is_file(folder / kChecksumsFile)) return;
+  try {
+    FolderChecksums checksums = read_checksums(folder);
+    std::erase_if(checksums, [](const auto& entry) { return entry.first != kWeightsFile; });
+    verify_files(folder, checksums);
+  } catch (const InputError& error) {
+    warn("{}. Unless you changed it, use another checkpoint", error.what());
+  }
+}
+
 bool can_map(const Traits& traits, const ModelFiles& files, const ParameterTable& table) {
   return traits.host_memory && std::ranges::all_of(table.entries(), [&](const ParameterInfo& parameter) {
            const FileTensor& tensor = files.tensor(parameter);
@@ -143,7 +156,11 @@ ModelConfig model_config(const std::string& model) {
   return config_from_json(read_config(ModelLocation(model)));
 }
 
-ModelFiles::ModelFiles(const std::string& model) : location_(model) {
+ModelFiles::ModelFiles(const std::string& model) : ModelFiles(ModelLocation(model)) {
+  if (!location_.is_on_hub()) warn_if_changed(location_.name());
+}
+
+ModelFiles::ModelFiles(ModelLocation location) : location_(std::move(location)) {
   const JsonValue json = read_config(location_);
   config_ = config_from_json(json);
   TensorsByName found = find_tensors(location_);

@@ -28,8 +28,11 @@ ModelConfig model_config(const std::string& model);
 class ModelFiles {
  public:
   // `model` is a MODEL argument. Downloads it if need be, and checks every name, shape and type.
-  // Throws InputError for anything that is not a whole GPT-2.
+  // Throws InputError for anything that is not a whole GPT-2. Warns if a checkpoint's weights do not match
+  // their checksum.
   explicit ModelFiles(const std::string& model);
+  // The same for a checkpoint that the caller has verified.
+  explicit ModelFiles(ModelLocation location);
 
   const ModelLocation& location() const { return location_; }
   const ModelConfig& config() const { return config_; }

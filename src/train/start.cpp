@@ -129,7 +129,7 @@ void RunStart::plan_decay(const Flags& flags) {
 std::optional<ModelFiles> RunStart::pretrained_model() const {
   const std::optional<std::string>& from = settings_.step.model.from;
   if (!from) return std::nullopt;
-  return ModelFiles(point_.checkpoint ? point_.checkpoint->folder().string() : *from);
+  return point_.checkpoint ? point_.checkpoint->model() : ModelFiles(*from);
 }
 
 bool RunStart::allows(std::string_view name) const { return std::ranges::count(allowed_, name) > 0; }
@@ -139,7 +139,7 @@ void RunStart::check(const Dataset& dataset, const ModelConfig& model) const {
   if (!point_.checkpoint) return;
   const Checkpoint& checkpoint = *point_.checkpoint;
   check_data(dataset);
-  if (ModelFiles(checkpoint.folder().string()).config() != model) {
+  if (checkpoint.model().config() != model) {
     throw InputError("the model's shape and vocabulary cannot change within a run. Choose another --out");
   }
   if (settings_.length.steps < checkpoint.state().step) {
@@ -151,16 +151,13 @@ void RunStart::check(const Dataset& dataset, const ModelConfig& model) const {
 void RunStart::check_data(const Dataset& dataset) const {
   const std::string& identity = point_.checkpoint->state().data_identity;
   if (identity == dataset.identity()) return;
-  // A change that an earlier call allowed has moved the stored path, though no checkpoint may show it yet.
-  const bool was_allowed = stored_->data == settings_.data && !is_branch_ &&
-                           read_settings(point_.checkpoint->settings_file()).data != stored_->data;
-  if (!allows("data") && !was_allowed) {
+  if (!allows("data")) {
     throw InputError(
         "the data in {} has changed: it is {} and the run was trained on {}. Give --data the original, "
         "or add --allow-change data to go on with this",
         *settings_.data, dataset.identity(), identity);
   }
-  const auto tokenizer = ModelFiles(point_.checkpoint->folder().string()).tokenizer();
+  const auto tokenizer = point_.checkpoint->model().tokenizer();
   if (tokenizer && tokenizer->identity() != dataset.tokenizer_identity()) {
     throw InputError("{} was made with the tokenizer {}, but the run has {}. Prepare it with --tokenizer {}",
                      *settings_.data, dataset.tokenizer_identity(), tokenizer->identity(),

@@ -49,6 +49,8 @@ class Handler(BaseHTTPRequestHandler):
     def serve_weights(self, body, trouble):
         if trouble == "busy":
             return self.reply(503)
+        if trouble == "limited":
+            return self.reply(429, {"RateLimit": '"api";r=0;t=1'})
         if trouble == "silent":
             return self.rfile.read(1)  # Until the client hangs up.
         if trouble == "damaged":
@@ -152,6 +154,11 @@ def test_what_an_earlier_process_left_is_continued(gptsmith, hub, length, reques
     gptsmith("inspect", "owner/model", env=hub.env)
     assert hub.ranges() == [f"bytes={len(left)}-", None][:requests]
     assert hub.blob.read_bytes() == hub.files[WEIGHTS]
+
+
+def test_a_rate_limit_sets_the_wait(gptsmith, hub):
+    hub.troubles = ["limited"]
+    assert "again in 1.0 s" in gptsmith("inspect", "owner/model", env=hub.env).stderr
 
 
 def test_a_file_that_never_matches_its_hash_is_not_kept(gptsmith, hub):

@@ -1,7 +1,6 @@
 // For LD_PRELOAD. It numbers the calls that change anything under one path, and makes one of them fail.
 //
 //   FAULT_UNDER   the absolute path to watch
-//   FAULT_EXCEPT  optional: a name to leave out, such as a file that another thread writes
 //   FAULT_TRACE   optional: a file that gets a line for each call, "write /path"
 //   FAULT_AT      the call that fails, from 1
 //   FAULT_KIND    crash (SIGKILL, halfway through a write), EIO (that call alone), or ENOSPC (that call, and
@@ -51,9 +50,7 @@ enum class Verdict : unsigned char { pass, fail, crash };
 Verdict judge(const std::string& call, const std::string& path) {
   static std::atomic<long> calls = 0;
   const std::string under = setting("FAULT_UNDER");
-  const std::string except = setting("FAULT_EXCEPT");
   if (under.empty() || !path.starts_with(under)) return Verdict::pass;
-  if (call == "write" && !except.empty() && path.ends_with(except)) return Verdict::pass;
   trace(call + ' ' + path + '\n');
 
   const long number = ++calls;

@@ -1,0 +1,1 @@
+gptsmith_test(checkpoint gptsmith_checkpoint gptsmith_test_support)

@@ -1,0 +1,167 @@
+#include "fuzz/targets.h"
+
+#include <memory>
+
+#include "checkpoint/run_log.h"
+#include "checkpoint/run_state.h"
+#include "core/units.h"
+#include "data/manifest.h"
+#include "data/records.h"
+#include "io/encodings.h"
+#include "io/files.h"
+#include "io/folder_checksums.h"
+#include "io/npy.h"
+#include "io/safetensors.h"
+#include "model/config_json.h"
+#include "support/temporary_folder.h"
+#include "text/id_lists.h"
+#include "text/vocabulary_files.h"
+#include "train/recompute.h"
+#include "train/stored_settings.h"
+
+namespace gptsmith::test {
+namespace {
+
+using Scratch = std::shared_ptr<const TemporaryFolder>;
+
+void insist(bool property, std::string_view what) {
+  if (!property) throw Error("a property does not hold: {}", what);
+}
+
+FuzzTarget file_target(const Scratch& scratch, std::string name, std::string file, std::string example,
+                       std::function<void(const Path&)> read) {
+  return {std::move(name), std::move(example),
+          [scratch, file = std::move(file), read = std::move(read)](std::string_view input) {
+            read(scratch->write(file, input));
+          }};
+}
+
+void parse_safetensors(const Path& path) {
+  const File file(path);
+  for (const StoredTensor& tensor : read_safetensors_header(file).tensors) {
+    insist(tensor.offset >= 8 && tensor.bytes >= 0 && tensor.offset + tensor.bytes <= file.size(),
+           "tensors lie in the file");
+    if (tensor.dtype())
+      insist(tensor.count() * size_of(*tensor.dtype()) == tensor.bytes, "shapes match sizes");
+  }
+}
+
+void parse_npy(std::string_view input) {
+  const NpyArray array = parse_npy_header(input, std::ssize(input), "input");
+  insist(array.offset + array.count * array.element_bytes == std::ssize(input), "the values fill the file");
+}
+
+void parse_model_config(std::string_view input) {
+  const ModelConfig config = config_from_json(JsonValue::parse(input, "input"));
+  insist(config_from_json(JsonValue::parse(config_json_text(config, {}), "ours")) == config, "a round trip");
+}
+
+void parse_run_state(std::string_view input) {
+  const RunState state = parse_state(input, "input");
+  insist(parse_state(state_text(state), "ours") == state, "a round trip");
+  insist(batch_of_step(state.guards, state.step + 1) >= state.step, "no batch serves two steps");
+}
+
+void use_vocabulary(Vocabulary vocabulary) {
+  const Tokenizer tokenizer(std::move(vocabulary));
+  tokenizer.decode(tokenizer.encode("the thin hat"));
+}
+
+void read_all_records(const Path& path) {
+  for_each_record(path.string(), [](const JsonValue&, const std::string&) { return true; });
+}
+
+void parse_ids(const Path& path) {
+  static const Tokenizer bytes(byte_vocabulary());
+  TextStream ids(ByteStream::open(path), {});
+  write_decoded(ids, bytes, [](std::string_view) {});
+}
+
+std::vector<FuzzTarget> stored_run_targets(const Scratch& scratch) {
+  SafetensorsWriter writer(*scratch / "example", {.tensors = {stored_tensor("a", DType::f32, {2, 1}),
+                                                              stored_tensor("b", DType::bf16, {3})},
+                                                  .metadata = {{"format", "pt"}}});
+  writer.write("fourteen bytes", 14);
+  writer.finish();
+  const RunState state = {
+      .step = 9, .loss = 2.5, .guards = {.losses = {2.5}, .skips = {3}, .rewinds = {{5, 8}}}};
+  return {
+      file_target(scratch, "safetensors", "a.safetensors", read_file(*scratch / "example"),
+                  parse_safetensors),
+      {"model_config", config_json_text({}, {}), parse_model_config},
+      {"run_state", state_text(state), parse_run_state},
+      {"checksums", checksums_text({{"a", {1, "0f"}}}),
+       [](std::string_view input) { parse_checksums(input, "input"); }},
+      file_target(scratch, "run_log", "metrics.jsonl",
+                  "{\"step\":1,\"step_s\":0.5}\n{\"step\":2,\"run_s\":1}\n{\"step\":2,\"event\":\"skip\"}\n",
+                  [](const Path& path) {
+                    const LogSummary before = take_back_log(path, 1);
+                    const LogSummary after = summarize_log(path);
+                    insist(after.last_step <= 1 && after.events == before.events, "steps go and events stay");
+                  }),
+      file_target(
+          scratch, "settings", "config.toml",
+          "data = \"d\"\ncontext = 8\nbatch-tokens = \"1k\"\nsteps = 9\nlr = 1e-3\nmin-lr = 0\nwarmup = 1\n",
+          [](const Path& path) { read_settings(path); }),
+  };
+}
+
+std::vector<FuzzTarget> text_and_data_targets(const Scratch& scratch) {
+  Vocabulary vocabulary = byte_vocabulary();
+  vocabulary.add_merge(83, 71);
+  vocabulary.add_end_of_text();
+  write_vocabulary(scratch->path(), vocabulary);
+  write_manifest(
+      scratch->path(),
+      {.tokenizer = "bytes", .vocab_size = 257, .shards = {{"train_000000.npy", Split::train, 9, "0f"}}});
+  return {
+      {"npy", npy_header(3) + "abcdef", parse_npy},
+      {"text", std::string("\xFF\xFEh\0\xE9\0\r\0\n\0", 10),
+       [](std::string_view input) {
+         const std::string text = decode_text(input, "input");
+         insist(valid_utf8_length(text) == text.size(), "text is valid UTF-8");
+       }},
+      file_target(scratch, "manifest", "manifest.json", read_file(*scratch / "manifest.json"),
+                  [](const Path& path) { read_manifest(path.parent_path()); }),
+      file_target(scratch, "tokenizer", "tokenizer.json", read_file(*scratch / "tokenizer.json"),
+                  [](const Path& path) { use_vocabulary(read_tokenizer_json(path)); }),
+      file_target(scratch, "merges", "merges.txt", "#version: 0.2\nt h\nth e\n",
+                  [](const Path& path) { use_vocabulary(read_merges_file(path, std::nullopt)); }),
+      file_target(scratch, "json_records", "a.jsonl",
+                  "{\"text\":\"a\\u00e9\\n\",\"n\":NaN}\n{\"text\":\"b\",\"m\":[1,{}]}\n", read_all_records),
+      file_target(scratch, "csv_records", "a.csv", "id,text\r\n1,\"a, \"\"b\"\"\nc\"\r\n2,d\r\n",
+                  read_all_records),
+      file_target(scratch, "ids", "ids.txt", "[72, 195 169]\n", parse_ids),
+  };
+}
+
+}  // namespace
+
+std::vector<FuzzTarget> fuzz_targets() {
+  std::vector<FuzzTarget> targets = {
+      {"count", "1_024.5k",
+       [](std::string_view input) { insist(parse_count(input) >= 0, "no negative count"); }},
+      {"bytes", "1.5GiB",
+       [](std::string_view input) { insist(parse_bytes(input) >= 0, "no negative size"); }},
+      {"seconds", "1.5min",
+       [](std::string_view input) { insist(parse_seconds(input) >= 0, "no negative time"); }},
+      {"recompute", "full:4,selective:6,none:2",
+       [](std::string_view input) { insist(parse_policy(input, 12).size() == 12, "one level a layer"); }},
+  };
+  const auto scratch = std::make_shared<const TemporaryFolder>();
+  for (const auto& more : {stored_run_targets(scratch), text_and_data_targets(scratch)}) {
+    targets.insert(targets.end(), more.begin(), more.end());
+  }
+  return targets;
+}
+
+bool accepts(const FuzzTarget& target, std::string_view input) {
+  try {
+    target.parse(input);
+    return true;
+  } catch (const InputError&) {
+    return false;
+  }
+}
+
+}  // namespace gptsmith::test

@@ -1,0 +1,1 @@
+gptsmith_test(model gptsmith_model gptsmith_test_support)
