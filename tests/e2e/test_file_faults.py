@@ -72,7 +72,11 @@ def test_resume_reaches_the_unbroken_bits(trial, kind, start, stop):
     else:
         calls = calls[: calls.index("write metrics.jsonl") + 1]
     with ThreadPoolExecutor(4) as pool:
-        list(pool.map(lambda call: trial.fail_and_resume(kind, *call, start=start, stop=stop), enumerate(calls, 1)))
+        list(
+            pool.map(
+                lambda call: trial.fail_and_resume(kind, *call, start=start, stop=stop), enumerate(calls, 1)
+            )
+        )
 
 
 def test_all_is_durable_before_it_is_named_and_before_anything_goes(trial):

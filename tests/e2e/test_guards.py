@@ -18,7 +18,16 @@ def poisoned(gptsmith, corpus, tmp_path):
         text = corpus.read_text()
         noise = "".join(random.Random(0).choices("#$%&@0123456789", k=batches * BATCH))
         (tmp_path / "text.txt").write_text(text[: 100 * BATCH] + noise + text)
-        gptsmith("prepare", tmp_path / "text.txt", "--out", tmp_path / "data", "--tokenizer", "bytes", "--val-fraction", 0)
+        gptsmith(
+            "prepare",
+            tmp_path / "text.txt",
+            "--out",
+            tmp_path / "data",
+            "--tokenizer",
+            "bytes",
+            "--val-fraction",
+            0,
+        )
         return ["train", "--data", tmp_path / "data", *IN_ORDER]
 
     return make
@@ -59,6 +68,9 @@ def test_a_lasting_change_is_accepted_when_the_rewinds_run_out(gptsmith, poisone
 
 def test_a_diverged_run_ends_with_advice_and_no_bad_checkpoint(gptsmith, tiny_data, tmp_path):
     absurd = ["--lr", 1e30, "--steps", 20, "--save-every", 1, "--log-milestones"]
-    assert "lower --lr" in gptsmith("train", "--data", tiny_data, *SMALL, *absurd, "--out", tmp_path, status=1).stderr
+    assert (
+        "lower --lr"
+        in gptsmith("train", "--data", tiny_data, *SMALL, *absurd, "--out", tmp_path, status=1).stderr
+    )
     assert events_of(tmp_path).count("rewind") == 3
     assert all(np.isfinite(weights_of(folder)).all() for folder in (tmp_path / "checkpoints").glob("step-*"))

@@ -12,7 +12,19 @@ from e2e.runs import SMALL, checkpoint_of, flip_byte, weights_of
 def models(gptsmith, tiny_data, tmp_path_factory):
     """Steps 0, 32 and 40 of one run."""
     run = tmp_path_factory.mktemp("models")
-    gptsmith("train", "--data", tiny_data, *SMALL, "--steps", 40, "--log-milestones", "--shuffle", "none", "--out", run)
+    gptsmith(
+        "train",
+        "--data",
+        tiny_data,
+        *SMALL,
+        "--steps",
+        40,
+        "--log-milestones",
+        "--shuffle",
+        "none",
+        "--out",
+        run,
+    )
     return [checkpoint_of(run, step) for step in (0, 32, 40)]
 
 
@@ -58,7 +70,9 @@ def test_a_damaged_checkpoint_is_not_used_as_a_model_in_silence(gptsmith, models
 @pytest.mark.parametrize(("flags", "shares"), [([], [1 / 3] * 3), (["--weights", "0, 1,3"], [0, 0.25, 0.75])])
 def test_merge_averages(gptsmith, models, tmp_path, flags, shares):
     assert gptsmith.json("merge", *models, "--out", tmp_path, *flags)["weights"] == shares
-    expected = sum(share * weights_of(model).astype(float) for share, model in zip(shares, models, strict=True))
+    expected = sum(
+        share * weights_of(model).astype(float) for share, model in zip(shares, models, strict=True)
+    )
     np.testing.assert_array_equal(weights_of(tmp_path), expected.astype(np.float32))
     gptsmith("sample", tmp_path, "--tokens", 3)
 

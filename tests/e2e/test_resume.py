@@ -8,7 +8,17 @@ import subprocess
 
 import numpy as np
 import pytest
-from e2e.runs import (SMALL, bits_of, checkpoint_of, events_of, flip_byte, history_of, log_of, steps_of, weights_of)
+from e2e.runs import (
+    SMALL,
+    bits_of,
+    checkpoint_of,
+    events_of,
+    flip_byte,
+    history_of,
+    log_of,
+    steps_of,
+    weights_of,
+)
 
 STATEFUL = [
     *("--steps", 30, "--warmup", 12, "--dropout", 0.1, "--optimizer-state", "bf16", "--ema", 0.9),
@@ -18,7 +28,9 @@ STATEFUL = [
 
 @pytest.fixture
 def train(gptsmith, tiny_data):
-    return lambda out, *flags, **options: gptsmith("train", "--data", tiny_data, *SMALL, "--out", out, *flags, **options)
+    return lambda out, *flags, **options: gptsmith(
+        "train", "--data", tiny_data, *SMALL, "--out", out, *flags, **options
+    )
 
 
 @pytest.fixture(scope="module")
@@ -74,7 +86,9 @@ def test_a_flip_or_a_cut_in_any_file_is_found(gptsmith, run):
     gptsmith("inspect", run)
 
 
-@pytest.mark.parametrize("name", ["model.safetensors", "optimizer.safetensors", "state.json", "checksums.json"])
+@pytest.mark.parametrize(
+    "name", ["model.safetensors", "optimizer.safetensors", "state.json", "checksums.json"]
+)
 def test_resume_falls_back_loudly(gptsmith, unbroken, run, name):
     flip_byte(checkpoint_of(run, 30) / name)
     with (run / "metrics.jsonl").open("a") as log:
@@ -202,7 +216,9 @@ def start(gptsmith, tiny_data):
     started = []
 
     def start(out, *flags):
-        command = gptsmith.command("train", "--data", tiny_data, *SMALL, "--steps", 10**8, "--out", out, *flags)
+        command = gptsmith.command(
+            "train", "--data", tiny_data, *SMALL, "--steps", 10**8, "--out", out, *flags
+        )
         started.append(subprocess.Popen([*command, "--eval-every", "0"], stderr=subprocess.PIPE, text=True))
         return started[-1]
 

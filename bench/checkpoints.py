@@ -1,0 +1,92 @@
+#!/usr/bin/env python3
+"""Measure what saving and resuming cost. It writes about 5 GB under $TMPDIR."""
+
+import argparse
+import itertools
+import json
+import os
+import statistics
+import subprocess
+import tempfile
+import time
+from dataclasses import dataclass
+from pathlib import Path
+
+from program import PROGRAM, gptsmith, real_data
+
+PERIOD = 4  # Steps between saves. The first two after a save carry its cost, and the others are the baseline.
+
+
+@dataclass
+class Measured:
+    ready_seconds: float = 0
+    peak_mib: float = 0
+
+
+def train(*arguments: object) -> Measured:
+    measured = Measured()
+    start = time.perf_counter()
+    command = [str(PROGRAM), "train", *map(str, arguments)]
+    process = subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE, text=True)
+    assert process.stderr
+    said = ""
+    for line in process.stderr:
+        said += line
+        if "resuming from" in line:  # It is printed when all is verified and loaded.
+            measured.ready_seconds = time.perf_counter() - start
+    _, status, usage = os.wait4(process.pid, 0)
+    if status != 0:
+        raise SystemExit(said)
+    measured.peak_mib = usage.ru_maxrss / 1024
+    return measured
+
+
+def report_stalls(run: Path) -> None:
+    """By the wall clock, so the cores that the writer takes from training count too."""
+    lines = [
+        line for line in map(json.loads, (run / "metrics.jsonl").read_text().splitlines()) if "loss" in line
+    ]
+    gaps = {now["step"]: now["run_s"] - before["run_s"] for before, now in itertools.pairwise(lines)}
+    saves = range(PERIOD, max(gaps) - 1, PERIOD)
+    usual = statistics.median(
+        gap for step, gap in gaps.items() if step - 1 not in saves and step - 2 not in saves
+    )
+    stalls = [gaps[save + 1] + gaps[save + 2] - 2 * usual for save in saves]
+    print(
+        f"a step takes {usual:.2f} s; each save added {', '.join(f'{stall:.2f}' for stall in stalls)} s (target: under 1)"
+    )
+
+
+def forget_cached(folder: Path) -> None:
+    for path in folder.iterdir():
+        with path.open("rb") as file:
+            os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--batch-tokens", default=1024, help="a short step hides the least of a save")
+    parser.add_argument("--saves", type=int, default=2)
+    options = parser.parse_args()
+    with tempfile.TemporaryDirectory() as folder:
+        data, run = Path(folder) / "data", Path(folder) / "run"
+        gptsmith("prepare", real_data("shakespeare.txt"), "--out", data, "--tokenizer", "gpt2")
+        last = PERIOD * options.saves + 2
+        shape = ["--size", "gpt2", "--batch-tokens", options.batch_tokens, "--steps", 100, "--eval-every", 0]
+        fresh = train(
+            "--data", data, "--out", run, *shape, "--save-every", PERIOD, "--keep", 1, "--stop-at", last
+        )
+        report_stalls(run)
+        warm = train("--out", run, "--resume", "--stop-at", last)
+        forget_cached(run / "latest")
+        cold = train("--out", run, "--resume", "--stop-at", last + 1)
+        print(
+            f"resuming takes {warm.ready_seconds:.1f} s, or {cold.ready_seconds:.1f} s from the disk (target: under 5)"
+        )
+        print(
+            f"peak memory: {fresh.peak_mib:,.0f} MiB fresh, {cold.peak_mib:,.0f} MiB resumed (target: no more)"
+        )
+
+
+if __name__ == "__main__":
+    main()
