@@ -52,9 +52,8 @@ def report_stalls(run: Path) -> None:
         gap for step, gap in gaps.items() if step - 1 not in saves and step - 2 not in saves
     )
     stalls = [gaps[save + 1] + gaps[save + 2] - 2 * usual for save in saves]
-    print(
-        f"a step takes {usual:.2f} s; each save added {', '.join(f'{stall:.2f}' for stall in stalls)} s (target: under 1)"
-    )
+    added = ", ".join(f"{stall:.2f}" for stall in stalls)
+    print(f"a step takes {usual:.2f} s; each save added {added} s (target: under 1)")
 
 
 def forget_cached(folder: Path) -> None:
@@ -80,12 +79,8 @@ def main() -> None:
         warm = train("--out", run, "--resume", "--stop-at", last)
         forget_cached(run / "latest")
         cold = train("--out", run, "--resume", "--stop-at", last + 1)
-        print(
-            f"resuming takes {warm.ready_seconds:.1f} s, or {cold.ready_seconds:.1f} s from the disk (target: under 5)"
-        )
-        print(
-            f"peak memory: {fresh.peak_mib:,.0f} MiB fresh, {cold.peak_mib:,.0f} MiB resumed (target: no more)"
-        )
+        print(f"resume: {warm.ready_seconds:.1f} s, {cold.ready_seconds:.1f} s uncached (target: under 5)")
+        print(f"peak memory: {fresh.peak_mib:,.0f} MiB fresh, {cold.peak_mib:,.0f} MiB resumed")
 
 
 if __name__ == "__main__":

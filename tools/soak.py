@@ -74,9 +74,7 @@ def soak(text: Path, folder: Path, kills: int, seed: int) -> None:
     ours, theirs = ending_of(run), ending_of(folder / "unbroken")
     if different := [name for name in theirs if ours[name] != theirs[name]]:
         raise SystemExit(f"these differ from the unbroken run's: {', '.join(different)}")
-    print(
-        f"{kills} kills in {last} steps, {while_saving} with a save or a clean-up unfinished; goodput {goodput:.0%}"
-    )
+    print(f"{kills} kills in {last} steps, {while_saving} with a save unfinished; goodput {goodput:.0%}")
     print(f"No checkpoint was lost, and these equal the unbroken run's: {', '.join(theirs)}")
 
 

@@ -134,9 +134,8 @@ void CheckpointWriter::explain_failure(const std::function<void()>& work) {
     const std::string outlook =
         steps.empty() ? "start again"
                       : fmt::format("continue from step {}, whose checkpoint is whole", steps.back());
-    throw Error(
-        "while saving step {}: {}.\nWith --resume the run will {}. --keep sets how many checkpoints stay",
-        step, error.what(), outlook);
+    throw Error("while saving step {}: {}.\nWith --resume the run will {}. A lower --keep takes less room",
+                step, error.what(), outlook);
   }
 }
 

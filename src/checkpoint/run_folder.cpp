@@ -178,14 +178,16 @@ void RunFolder::remove_after(int64_t step) const {
 
 void RunFolder::set_aside_after(int64_t step) const {
   for (const int64_t later : steps_newest_first(path_)) {
-    if (later <= step) break;
-    const Path folder = checkpoint_folder(path_, later);
-    Path place = path_ / "set-aside" / folder.filename();
-    while (is_folder(place)) place += "+";
-    make_folder(place.parent_path());
-    rename_path(folder, place);
-    warn("moved {} to {}", folder.string(), place.string());
+    if (later > step) set_aside(checkpoint_folder(path_, later));
   }
+}
+
+void RunFolder::set_aside(const Path& folder) const {
+  Path place = path_ / "set-aside" / folder.filename();
+  while (is_folder(place)) place += "+";
+  make_folder(place.parent_path());
+  rename_path(folder, place);
+  warn("moved {} to {}", folder.string(), place.string());
 }
 
 void RunFolder::remove_checkpoint(const Path& folder) const {
@@ -205,10 +207,11 @@ void RunFolder::point_link(std::string_view name, const std::optional<Path>& tar
     if (is_link) remove_path(link);
     return;
   }
+  if (!is_link && is_folder(link)) set_aside(link);  // A copy of the run has turned the link into a folder.
   try {
     write_link(link, *target);
   } catch (const Error& error) {
-    // Some file systems have no links, and a copy of a run may have turned them into folders.
+    // Some file systems have no links.
     warn("{}. It should lead to {}", error.what(), target->string());
   }
 }

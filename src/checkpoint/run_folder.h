@@ -65,6 +65,7 @@ class RunFolder {
   void set_aside_after(int64_t step) const;
 
  private:
+  void set_aside(const Path& folder) const;
   void remove_checkpoint(const Path& folder) const;
   void point_links(const std::vector<Checkpoint>& checkpoints) const;
   void point_link(std::string_view name, const std::optional<Path>& target) const;

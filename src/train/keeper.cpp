@@ -1,6 +1,7 @@
 #include "train/keeper.h"
 
 #include <array>
+#include <utility>
 
 #include "core/console.h"
 #include "core/error.h"
@@ -134,6 +135,8 @@ void Keeper::save_if_due(const SaveOccasion& occasion) {
   const SaveSettings& saving = plan_.settings.saving;
   const int64_t step = state_.step;
   const bool is_requested = poll_for_request();
+  // An earlier call's clean-up may have been cut off, and a lower --keep must free the disk before a save.
+  if (!std::exchange(has_tidied_, true) && communicator_.rank() == 0) folder_.tidy(retention(occasion));
   if (saved_step_ == step) return;
   state_.is_routine =
       is_requested || occasion.is_last || (step > 0 && saving.every > 0 && step % saving.every == 0);
@@ -153,7 +156,6 @@ void Keeper::save_if_due(const SaveOccasion& occasion) {
     notice("step {}  saving {}", step, checkpoint_folder(folder_.path(), step).string());
   saved_step_ = step;
   since_save_ = {};
-  has_tidied_ = true;
 }
 
 Retention Keeper::retention(const SaveOccasion& occasion) const {
@@ -164,10 +166,8 @@ Retention Keeper::retention(const SaveOccasion& occasion) const {
           .rewind_batch = may_rewind ? occasion.rewind_reach : std::nullopt};
 }
 
-Path Keeper::finish(const SaveOccasion& occasion) {
+Path Keeper::finish() {
   writer_.finish();
-  // An earlier call may have been cut off between its last checkpoint and the clean-up.
-  if (!has_tidied_ && communicator_.rank() == 0) folder_.tidy(retention(occasion));
   communicator_.gather("");  // No rank exits before the checkpoint is safe.
   return checkpoint_folder(folder_.path(), state_.step);
 }

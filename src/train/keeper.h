@@ -36,7 +36,7 @@ class Keeper {
 
   void release_tensors() { writer_.release_tensors(); }
   // Waits for the last checkpoint, and returns its folder.
-  Path finish(const SaveOccasion& occasion);
+  Path finish();
 
  private:
   TrainingTensors tensors() const;

@@ -152,7 +152,7 @@ RunOutcome Run::conclude() {
                    fmt::format("stopping early: {} validations have not beaten step {}",
                                state_.evaluations_since_best, state_.best_step));
   }
-  const Path checkpoint = keeper_.finish(save_occasion());
+  const Path checkpoint = keeper_.finish();
   if (signal != 0)
     metrics_.event(state_.step, "signal", fmt::format("stopped by signal {}; --resume continues", signal));
   return {.step = state_.step,

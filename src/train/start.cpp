@@ -195,7 +195,6 @@ void RunStart::open_folder() {
     if (is_branch_ && !is_restart_) folder.adopt(*point_.checkpoint);
     folder.open(settings_text(settings_));
     if (point_.checkpoint) folder.set_aside_after(point_.checkpoint->state().step);
-    folder.point_links();
   }
   communicator_.gather("");
   if (is_branch_) point_.checkpoint.emplace(checkpoint_folder(folder_, point_.checkpoint->state().step));

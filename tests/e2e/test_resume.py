@@ -127,6 +127,13 @@ def test_changed_mathematics_is_refused_by_name(gptsmith, unbroken, run, flags, 
     assert (run / "config.toml").read_text() == (unbroken / "config.toml").read_text()
 
 
+def test_a_copy_without_links_resumes_and_a_lower_keep_frees_room_at_once(gptsmith, unbroken, tmp_path):
+    run = shutil.copytree(unbroken, tmp_path / "run")
+    gptsmith("train", "--out", run, "--resume", "--keep", 1)
+    assert steps_of(run) == [30]
+    assert (run / "latest").resolve() == checkpoint_of(run, 30)
+
+
 def test_a_run_is_not_started_over_another(train, run):
     assert "--resume" in train(run, status=2).stderr
 
