@@ -2,3 +2,6 @@ find_package(benchmark REQUIRED)
 
 add_executable(kernel_benchmarks EXCLUDE_FROM_ALL kernel_benchmarks.cpp)
 target_link_libraries(kernel_benchmarks PRIVATE gptsmith_cpu benchmark::benchmark)
+
+add_executable(window_reading EXCLUDE_FROM_ALL window_reading.cpp)
+target_link_libraries(window_reading PRIVATE gptsmith_data)

@@ -16,8 +16,7 @@ from collections.abc import Callable
 from pathlib import Path
 
 from peer_tokenizers import tiktoken_gpt2, train_hugging_face_bpe
-
-GPTSMITH = Path(os.environ.get("GPTSMITH_BUILD", "build")) / "gptsmith"
+from program import PROGRAM, real_data
 
 
 def seconds_of(work: Callable[[], object]) -> float:
@@ -27,14 +26,14 @@ def seconds_of(work: Callable[[], object]) -> float:
 
 
 def run(*arguments: object) -> None:
-    subprocess.run([GPTSMITH, *map(str, arguments)], stdout=subprocess.DEVNULL, check=True)
+    subprocess.run([PROGRAM, *map(str, arguments)], stdout=subprocess.DEVNULL, check=True)
 
 
 def prepare(scratch: Path, *arguments: object) -> tuple[float, dict[str, int]]:
     """Returns the time, and the command's result with its peak memory."""
     with tempfile.TemporaryDirectory(dir=scratch) as out:
         start, peak = time.perf_counter(), 0
-        command = [str(word) for word in (GPTSMITH, "prepare", *arguments, "--out", out, "--json")]
+        command = [str(word) for word in (PROGRAM, "prepare", *arguments, "--out", out, "--json")]
         with subprocess.Popen(command, stdout=subprocess.PIPE) as process:
             # The child's resource usage would include this process's own peak.
             while process.poll() is None:
@@ -91,14 +90,10 @@ def training(novels: Path, scratch: Path) -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--data", type=Path, default=os.environ.get("GPTSMITH_TEST_DATA"))
     parser.add_argument("--rounds", type=int, default=5)
     parser.add_argument("--megabytes", type=int, nargs="*", default=[200, 2000])
     options = parser.parse_args()
-    if options.data is None:
-        print("Skipped: set GPTSMITH_TEST_DATA to a folder with novels/ and tokenizer/")
-        return
-    novels, vocabulary = options.data / "novels", options.data / "tokenizer"
+    novels, vocabulary = real_data("novels"), real_data("tokenizer")
     text = b"".join(path.read_bytes() for path in sorted(novels.iterdir()))
     with tempfile.TemporaryDirectory() as folder:
         tokenizing(text, vocabulary, Path(folder), options.rounds)

@@ -14,7 +14,8 @@ namespace {
 
 // A shell makes it awkward to type a line end.
 std::string with_escapes_read(std::string text) {
-  for (size_t at = text.find('\\'); at != std::string::npos && at + 1 < text.size(); at = text.find('\\', at + 1)) {
+  for (size_t at = text.find('\\'); at != std::string::npos && at + 1 < text.size();
+       at = text.find('\\', at + 1)) {
     const size_t kind = std::string_view("nrtf\\").find(text[at + 1]);
     if (kind != std::string_view::npos) text.replace(at, 2, 1, "\n\r\t\f\\"[kind]);
   }
@@ -23,33 +24,56 @@ std::string with_escapes_read(std::string text) {
 
 void declare_prepare_flags(Flags& flags, PrepareSettings& settings) {
   CorpusOptions& corpus = settings.corpus;
-  flags.list("INPUT", settings.inputs, "Files, folders, patterns, - for standard input, URLs or hf://datasets/OWNER/NAME/PATH").required();
-  flags.text("out", settings.out, "The data folder to make. An interrupted one is continued").shown_as("DATA").required();
-  flags.text("tokenizer", settings.tokenizer, "gpt2, bytes, chars, bpe:N to learn N tokens from the input, a tokenizer's file, or a model").shown_as("NAME");
+  flags
+      .list("INPUT", settings.inputs,
+            "Files, folders, patterns, - for standard input, URLs or hf://datasets/OWNER/NAME/PATH")
+      .required();
+  flags.text("out", settings.out, "The data folder to make. An interrupted one is continued")
+      .shown_as("DATA")
+      .required();
+  flags
+      .text("tokenizer", settings.tokenizer,
+            "gpt2, bytes, chars, bpe:N to learn N tokens from the input, a tokenizer's file, or a model")
+      .shown_as("NAME");
   flags.toggle("chat", corpus.chat, "The records are conversations, for fine-tuning");
-  flags.count("threads", settings.threads, "Threads to use; the result is the same with any").between(1, 4096);
+  flags.count("threads", settings.threads, "Threads to use; the result is the same with any")
+      .between(1, 4096);
 
   flags.section("Reading");
-  flags.choice("format", corpus.read.format, {"auto", "text", "json", "csv", "parquet"}, "json covers JSONL, and csv TSV; auto goes by each file's extension");
-  flags.text("text-field", corpus.read.text_field, "The field or column with the text (default: text, or the only one that holds text)").shown_as("NAME");
-  flags.text("separator", corpus.separator, R"(Text that divides documents, such as '<|endoftext|>' or '\n\n')");
+  flags.choice("format", corpus.read.format, {"auto", "text", "json", "csv", "parquet"},
+               "json covers JSONL, and csv TSV; auto goes by each file's extension");
+  flags
+      .text("text-field", corpus.read.text_field,
+            "The field or column with the text (default: text, or the only one that holds text)")
+      .shown_as("NAME");
+  flags.text("separator", corpus.separator,
+             R"(Text that divides documents, such as '<|endoftext|>' or '\n\n')");
   flags.toggle("skip-bad-records", corpus.skip_bad_records, "Skip and count records that cannot be read");
-  flags.toggle("keep-crlf", corpus.read.text.keep_line_ends, "Keep CRLF and CR line ends, which otherwise become LF");
+  flags.toggle("keep-crlf", corpus.read.text.keep_line_ends,
+               "Keep CRLF and CR line ends, which otherwise become LF");
   declare_encoding_flags(flags, corpus.read.text);
 
   flags.section("Splits and shards");
-  flags.number("val-fraction", settings.val_fraction, "The share held out at the end for validation; 0 for none (default: 0.1, up to 5M tokens)").between(0, 0.99);
-  flags.count("val-first", settings.val_first, "Hold out the first N tokens instead, as build-nanogpt does with 100M").at_least(1);
+  flags
+      .number("val-fraction", settings.val_fraction,
+              "The share held out at the end for validation; 0 for none (default: 0.1, up to 5M tokens)")
+      .between(0, 0.99);
+  flags
+      .count("val-first", settings.val_first,
+             "Hold out the first N tokens instead, as build-nanogpt does with 100M")
+      .at_least(1);
   flags.exclusive({"val-fraction", "val-first"});
   flags.count("shard-tokens", settings.shard_tokens, "Tokens in each shard").between(1, 1e12);
-  flags.count("max-tokens", settings.max_tokens, "Stop after this many tokens, both splits together").at_least(2);
+  flags.count("max-tokens", settings.max_tokens, "Stop after this many tokens, both splits together")
+      .at_least(2);
 }
 
 void report_prepared(const PrepareSettings& settings, const PrepareResult& result, bool as_json) {
   const Manifest& manifest = result.manifest;
   if (result.bad_records > 0) warn("bad records skipped: {}", format_count(result.bad_records));
   if (result.empty_records > 0)
-    notice("records dropped for having no {}: {}", manifest.is_chat ? "assistant's reply" : "text", format_count(result.empty_records));
+    notice("records dropped for having no {}: {}", manifest.is_chat ? "assistant's reply" : "text",
+           format_count(result.empty_records));
   if (as_json) {
     return print_json({{"documents", manifest.documents},
                        {"train_tokens", manifest.tokens(Split::train)},
@@ -60,9 +84,10 @@ void report_prepared(const PrepareSettings& settings, const PrepareResult& resul
                        {"bad_records", result.bad_records},
                        {"empty_records", result.empty_records}});
   }
-  print_result(fmt::format("{}: {} {}{}, {} training and {} validation tokens, a vocabulary of {}\n", settings.out,
-                           format_count(manifest.documents), manifest.is_chat ? "conversation" : "document",
-                           manifest.documents == 1 ? "" : "s", format_count(manifest.tokens(Split::train)),
+  print_result(fmt::format("{}: {} {}{}, {} training and {} validation tokens, a vocabulary of {}\n",
+                           settings.out, format_count(manifest.documents),
+                           manifest.is_chat ? "conversation" : "document", manifest.documents == 1 ? "" : "s",
+                           format_count(manifest.tokens(Split::train)),
                            format_count(manifest.tokens(Split::val)), format_count(manifest.vocab_size)));
 }
 
@@ -74,7 +99,8 @@ int run_prepare(Call& call) {
   if (settings.out.empty()) throw InputError("--out is empty. Name the folder to make");
   settings.corpus.separator = with_escapes_read(settings.corpus.separator);
   if (settings.corpus.chat && (flags.given("separator") || flags.given("text-field")))
-    throw InputError("--chat reads whole records, so --separator and --text-field do not apply. Leave them out");
+    throw InputError(
+        "--chat reads whole records, so --separator and --text-field do not apply. Leave them out");
   report_prepared(settings, prepare(settings), call.wants_json());
   return 0;
 }

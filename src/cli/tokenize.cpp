@@ -16,7 +16,8 @@ int run_tokenize(Call& call) {
   TextOptions options{.keep_line_ends = true, .allow_binary = true};
   Flags flags;
   flags.text("FILE", file, "The text, or with --decode the ids; - is standard input");
-  flags.text("tokenizer", tokenizer_name, "gpt2, bytes, a tokenizer's file, a data folder or a model").shown_as("NAME");
+  flags.text("tokenizer", tokenizer_name, "gpt2, bytes, a tokenizer's file, a data folder or a model")
+      .shown_as("NAME");
   flags.toggle("decode", decode, "Read ids and print their text");
   declare_encoding_flags(flags, options);
   call.parse(flags);
@@ -24,7 +25,8 @@ int run_tokenize(Call& call) {
   const std::shared_ptr<const Tokenizer> tokenizer = load_tokenizer(tokenizer_name);
   TextStream input(ByteStream::open(file), options);
   std::string result;
-  const TextSink write = call.wants_json() ? TextSink([&](std::string_view text) { result += text; }) : print_result;
+  const TextSink write =
+      call.wants_json() ? TextSink([&](std::string_view text) { result += text; }) : print_result;
   if (decode) {
     write_decoded(input, *tokenizer, write);
     if (call.wants_json()) print_json({{"text", result}});

@@ -11,6 +11,8 @@
 #include "core/console.h"
 #include "core/error.h"
 #include "core/units.h"
+#include "data/string_helpers.h"
+#include "io/byte_stream.h"
 #include "io/checksum.h"
 #include "io/files.h"
 #include "io/hub_dataset.h"
@@ -33,17 +35,18 @@ Input local_input(const Path& path, bool is_named) {
 }
 
 Input url_input(const std::string& url, const Path& downloads) {
+  // The query may hold a secret, and hides the extension.
+  const std::string name = url.substr(0, url.find_first_of("?#"));
   const auto fetch = [=] {
     Path target = downloads / checksum_of(url);
     make_folder(downloads);
-    if (!is_file(target)) http_download({.url = url, .target = target, .label = "downloading"});
+    if (is_file(target)) return target;
+    http_download({.url = url, .target = target, .label = "downloading"});
+    if (lower_case(without_blanks(ByteStream::open(target).peek(256))).starts_with("<!doctype html"))
+      warn("{} is a web page. If it shows a file, use the address of the raw file", name);
     return target;
   };
-  // The query may hold a secret, and hides the extension.
-  return {.name = url.substr(0, url.find_first_of("?#")),
-          .version = checksum_of(url),
-          .is_named = true,
-          .fetch = fetch};
+  return {.name = name, .version = checksum_of(url), .is_named = true, .fetch = fetch};
 }
 
 void add_hub_inputs(const std::string& name, std::vector<Input>& inputs) {

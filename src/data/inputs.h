@@ -11,10 +11,10 @@
 namespace gptsmith {
 
 struct Input {
-  std::string name;       // For messages. Its extension tells the format.
-  int64_t bytes = 0;      // As stored; 0 if unknown.
-  std::string version;    // Changes when the contents do, as far as can be told without reading them.
-  bool is_named = false;  // By the user, and not found in a folder or by a pattern.
+  std::string name;        // For messages. Its extension tells the format.
+  int64_t bytes = 0;       // As stored; 0 if unknown.
+  std::string version;     // Changes when the contents do, as far as can be told without reading them.
+  bool is_named = false;   // By the user, and not found in a folder or by a pattern.
   bool is_stream = false;  // It can be read only once.
   // Where to read it ("-" is standard input), after a download if need be.
   std::function<Path()> fetch;

@@ -36,9 +36,11 @@ void for_each_text(std::span<const Input> inputs, CorpusOptions options, int64_t
       limit -= std::ssize(text);
       visit(text);
     };
-    batch.documents.for_each_part([&](std::string_view text, bool /*starts_document*/) { count_and_visit(text); });
+    batch.documents.for_each_part(
+        [&](std::string_view text, bool /*starts_document*/) { count_and_visit(text); });
     for (const Conversation& conversation : batch.conversations)
-      for (const Message& message : conversation) count_and_visit(std::string(turn_header(message.role)) + message.content);
+      for (const Message& message : conversation)
+        count_and_visit(std::string(turn_header(message.role)) + message.content);
   }
 }
 
@@ -64,9 +66,11 @@ Vocabulary learn_characters(std::span<const Input> inputs, const CorpusOptions& 
   return vocabulary;
 }
 
-Vocabulary learn_byte_pairs(std::span<const Input> inputs, const CorpusOptions& options, int64_t limit, int64_t size) {
+Vocabulary learn_byte_pairs(std::span<const Input> inputs, const CorpusOptions& options, int64_t limit,
+                            int64_t size) {
   BpeTrainer trainer;
-  for_each_text(inputs, options, std::min(limit, kBpeSampleBytes), [&](std::string_view text) { trainer.add(text); });
+  for_each_text(inputs, options, std::min(limit, kBpeSampleBytes),
+                [&](std::string_view text) { trainer.add(text); });
   Vocabulary vocabulary = std::move(trainer).train(size);
   if (std::ssize(vocabulary.tokens) < size)
     warn("the text has only enough pairs for a vocabulary of {}, not {}", vocabulary.tokens.size(), size);
@@ -80,11 +84,13 @@ bool is_learnt_tokenizer(const std::string& name) {
 }
 
 std::shared_ptr<const Tokenizer> learn_tokenizer(const std::string& name, std::span<const Input> inputs,
-                                                 const CorpusOptions& options, std::optional<int64_t> max_tokens) {
+                                                 const CorpusOptions& options,
+                                                 std::optional<int64_t> max_tokens) {
   // A character has at most four bytes, and a token of BPE about as many.
   const int64_t limit = 4 * std::min(max_tokens.value_or(INT64_MAX), INT64_MAX / 4);
-  return std::make_shared<const Tokenizer>(name == "chars" ? learn_characters(inputs, options, limit)
-                                                           : learn_byte_pairs(inputs, options, limit, bpe_size_of(name)));
+  return std::make_shared<const Tokenizer>(name == "chars"
+                                               ? learn_characters(inputs, options, limit)
+                                               : learn_byte_pairs(inputs, options, limit, bpe_size_of(name)));
 }
 
 }  // namespace gptsmith

@@ -15,6 +15,7 @@ bool is_learnt_tokenizer(const std::string& name);
 
 // Reads no more than could make `max_tokens`. BPE learns from the first GiB at most.
 std::shared_ptr<const Tokenizer> learn_tokenizer(const std::string& name, std::span<const Input> inputs,
-                                                 const CorpusOptions& options, std::optional<int64_t> max_tokens);
+                                                 const CorpusOptions& options,
+                                                 std::optional<int64_t> max_tokens);
 
 }  // namespace gptsmith

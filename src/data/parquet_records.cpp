@@ -11,12 +11,15 @@ namespace {
 
 // The module lies beside the program, and stays loaded.
 auto* parquet_opener(const std::string& name) {
-  const Path path = std::filesystem::read_symlink("/proc/self/exe").replace_filename("libgptsmith_parquet.so");
+  const Path path =
+      std::filesystem::read_symlink("/proc/self/exe").replace_filename("libgptsmith_parquet.so");
   void* module = dlopen(path.c_str(), RTLD_NOW | RTLD_LOCAL);
   void* function = module != nullptr ? dlsym(module, "gptsmith_open_parquet") : nullptr;
   if (function == nullptr) {
-    throw Error("{} is Parquet, which needs Apache Arrow, and that cannot be loaded ({}). Run `make` in gptsmith's "
-                "folder to install it", name, dlerror());  // NOLINT(concurrency-mt-unsafe): it is per thread.
+    throw Error(
+        "{} is Parquet, which needs Apache Arrow, and that cannot be loaded ({}). Run `make` in gptsmith's "
+        "folder to install it",
+        name, dlerror());
   }
   return reinterpret_cast<decltype(gptsmith_open_parquet)*>(function);
 }
@@ -31,7 +34,8 @@ class ParquetRecords final : public RecordReader {
 
   std::vector<Field> fields() override {
     std::vector<Field> fields;
-    for (const ParquetTable::Column& column : table_->columns()) fields.push_back({column.name, column.is_text});
+    for (const ParquetTable::Column& column : table_->columns())
+      fields.push_back({column.name, column.is_text});
     return fields;
   }
 
@@ -63,7 +67,8 @@ class ParquetRecords final : public RecordReader {
 
   int64_t stored_bytes_read() const override {
     if (row_ >= table_->rows()) return bytes_;
-    return static_cast<int64_t>(static_cast<double>(bytes_) * static_cast<double>(row_) / static_cast<double>(table_->rows()));
+    return static_cast<int64_t>(static_cast<double>(bytes_) * static_cast<double>(row_) /
+                                static_cast<double>(table_->rows()));
   }
 
  private:
@@ -97,7 +102,8 @@ class ParquetRecords final : public RecordReader {
 
 }  // namespace
 
-std::unique_ptr<RecordReader> read_parquet_records(const Path& path, const std::string& name, bool replace_invalid) {
+std::unique_ptr<RecordReader> read_parquet_records(const Path& path, const std::string& name,
+                                                   bool replace_invalid) {
   return std::make_unique<ParquetRecords>(path, name, replace_invalid);
 }
 

@@ -19,14 +19,16 @@ namespace {
 constexpr double kSecondsWorthKeeping = 60;
 
 // Everything that the output depends on.
-std::string job_of(const PrepareSettings& settings, std::span<const Input> inputs, const Tokenizer* tokenizer) {
+std::string job_of(const PrepareSettings& settings, std::span<const Input> inputs,
+                   const Tokenizer* tokenizer) {
   const CorpusOptions& corpus = settings.corpus;
   const TextOptions& text = corpus.read.text;
   Checksum job;
   const auto add = [&](const auto&... values) { (job.add(fmt::format("{}\n", values)), ...); };
   add(tokenizer != nullptr ? tokenizer->identity() : settings.tokenizer, settings.val_fraction.value_or(-1),
       settings.val_first.value_or(0), settings.shard_tokens, settings.max_tokens.value_or(0));
-  add(corpus.chat, corpus.separator, static_cast<int>(corpus.read.format), corpus.read.text_field, text.encoding, text.keep_line_ends);
+  add(corpus.chat, corpus.separator, static_cast<int>(corpus.read.format), corpus.read.text_field,
+      text.encoding, text.keep_line_ends);
   for (const Input& input : inputs) add(Path(input.name).filename().string(), input.bytes, input.version);
   return job.hex();
 }
@@ -46,7 +48,8 @@ void keep_streams(std::vector<Input>& inputs, const Path& folder) {
 }
 
 // The position nearest to `position`, within `reach`, at which the stream holds `value`.
-std::optional<int64_t> nearest_place_of(Token value, const TokenStream& stream, int64_t position, int64_t reach) {
+std::optional<int64_t> nearest_place_of(Token value, const TokenStream& stream, int64_t position,
+                                        int64_t reach) {
   std::optional<int64_t> nearest;
   const int64_t first = std::max<int64_t>(1, position - reach);
   const int64_t end = std::min(stream.size(), position + reach + 1);
@@ -59,28 +62,33 @@ std::optional<int64_t> nearest_place_of(Token value, const TokenStream& stream, 
   return nearest;
 }
 
-// The validation split starts with a document if that changes its size by at most a quarter, and always with a
-// conversation.
+// The validation split starts with a document if that changes its size by at most a quarter, and always with
+// a conversation.
 int64_t choose_val_start(const PrepareSettings& settings, const Tokenizer& tokenizer, PrepareOutput& output) {
   const int64_t total = output.tokens.state().tokens;
   if (total == 0) {
     throw InputError("there is no {} in {}{}", settings.corpus.chat ? "conversation with a reply" : "text",
-                     settings.inputs[0] == "-" ? "standard input" : settings.inputs[0], settings.inputs.size() > 1 ? " or the other inputs" : "");
+                     settings.inputs[0] == "-" ? "standard input" : settings.inputs[0],
+                     settings.inputs.size() > 1 ? " or the other inputs" : "");
   }
   if (settings.val_first) {
     if (*settings.val_first < total) return total;
-    throw InputError("--val-first {} leaves nothing to train on: there are {} tokens", *settings.val_first, format_count(total));
+    throw InputError("--val-first {} leaves nothing to train on: there are {} tokens", *settings.val_first,
+                     format_count(total));
   }
-  auto wanted = static_cast<int64_t>(std::ceil(settings.val_fraction.value_or(0.1) * static_cast<double>(total)));
+  auto wanted =
+      static_cast<int64_t>(std::ceil(settings.val_fraction.value_or(0.1) * static_cast<double>(total)));
   wanted = std::min(wanted, settings.val_fraction ? total - 1 : kDefaultValTokens);
   if (wanted == 0) return total;
   const int64_t exact = total - wanted;
   if (settings.corpus.chat)
     return nearest_place_of(kConversationStart, output.marks.written(), exact, total).value_or(total);
-  return nearest_place_of(tokenizer.end_of_text().value_or(-1), output.tokens.written(), exact, wanted / 4).value_or(exact);
+  return nearest_place_of(tokenizer.end_of_text().value_or(-1), output.tokens.written(), exact, wanted / 4)
+      .value_or(exact);
 }
 
-std::shared_ptr<const Tokenizer> learn_or_recall_tokenizer(const PrepareSettings& settings, std::vector<Input>& inputs,
+std::shared_ptr<const Tokenizer> learn_or_recall_tokenizer(const PrepareSettings& settings,
+                                                           std::vector<Input>& inputs,
                                                            const UnfinishedFolder& folder) {
   if (folder.earlier_progress()) return load_tokenizer(folder.path().string());
   keep_streams(inputs, folder.path());
@@ -111,16 +119,19 @@ Manifest publish(const PrepareSettings& settings, const Tokenizer& tokenizer, Pr
 
 PrepareResult prepare(const PrepareSettings& settings) {
   const Path out = settings.out;
-  if (settings.corpus.chat && settings.val_first) throw InputError("--val-first would cut a conversation. With --chat, use --val-fraction");
+  if (settings.corpus.chat && settings.val_first)
+    throw InputError("--val-first would cut a conversation. With --chat, use --val-fraction");
   const bool is_learnt = is_learnt_tokenizer(settings.tokenizer);
   UnfinishedFolder::require_usable(out);
-  std::vector<Input> inputs = expand_inputs(settings.inputs, {.downloads = out / kUnfinishedFolder / "downloads", .excluded = out});
+  std::vector<Input> inputs =
+      expand_inputs(settings.inputs, {.downloads = out / kUnfinishedFolder / "downloads", .excluded = out});
   std::shared_ptr<const Tokenizer> tokenizer = is_learnt ? nullptr : load_tokenizer(settings.tokenizer);
 
   UnfinishedFolder folder(out, job_of(settings, inputs, tokenizer.get()));
   PrepareOutput output(settings, folder);
   if (folder.earlier_progress())
-    notice("continuing the unfinished {} after {} tokens", settings.out, format_count(output.progress.tokens.tokens));
+    notice("continuing the unfinished {} after {} tokens", settings.out,
+           format_count(output.progress.tokens.tokens));
   const Stopwatch clock;
   try {
     if (is_learnt) tokenizer = learn_or_recall_tokenizer(settings, inputs, folder);
@@ -133,7 +144,8 @@ PrepareResult prepare(const PrepareSettings& settings) {
     if (clock.seconds() < kSecondsWorthKeeping) folder.give_up_progress();
     throw;
   }
-  PrepareResult result{publish(settings, *tokenizer, output), output.progress.bad_records, output.progress.empty_records};
+  PrepareResult result{publish(settings, *tokenizer, output), output.progress.bad_records,
+                       output.progress.empty_records};
   folder.remove();
   return result;
 }

@@ -79,7 +79,8 @@ bool same_field_name(std::string_view a, std::string_view b) {
   return lower_case(without_blanks(a)) == lower_case(without_blanks(b));
 }
 
-std::string choose_text_field(const std::vector<Field>& fields, const std::string& wanted, const std::string& file) {
+std::string choose_text_field(const std::vector<Field>& fields, const std::string& wanted,
+                              const std::string& file) {
   const std::string name = wanted.empty() ? "text" : wanted;
   std::vector<std::string> all;
   std::vector<std::string> similar;
@@ -91,16 +92,21 @@ std::string choose_text_field(const std::vector<Field>& fields, const std::strin
   }
   if (std::count(all.begin(), all.end(), name) == 1) return name;
   if (similar.size() == 1) return similar[0];
-  if (!similar.empty()) throw InputError("{} has several fields named {}. Rename all but one", file, listed_names(similar));
+  if (!similar.empty())
+    throw InputError("{} has several fields named {}. Rename all but one", file, listed_names(similar));
   if (!wanted.empty())
     throw InputError("{} has no field \"{}\". Give --text-field one of {}", file, wanted, listed_names(all));
   if (texts.size() == 1) return texts[0];
   if (texts.empty()) {
-    throw InputError("{} has no field that holds text, only {}. For conversations pass --chat, and to read the file "
-                     "as it stands --format text", file, listed_names(all));
+    throw InputError(
+        "{} has no field that holds text, only {}. For conversations pass --chat, and to read the file "
+        "as it stands --format text",
+        file, listed_names(all));
   }
-  throw InputError("{} has several fields that hold text: {}. Choose one with --text-field, or pass --chat for "
-                   "instructions and replies", file, listed_names(texts));
+  throw InputError(
+      "{} has several fields that hold text: {}. Choose one with --text-field, or pass --chat for "
+      "instructions and replies",
+      file, listed_names(texts));
 }
 
 OpenInput open_input(const Input& input, const ReadOptions& options) {
@@ -108,7 +114,8 @@ OpenInput open_input(const Input& input, const ReadOptions& options) {
   ByteStream bytes = ByteStream::open(path, input.name);
   const InputFormat format = format_of(input.name, bytes.peek(256), options);
   if (format == InputFormat::parquet) {
-    if (input.is_stream) throw InputError("{} is Parquet, which cannot be read from a pipe. Name the file", input.name);
+    if (input.is_stream)
+      throw InputError("{} is Parquet, which cannot be read from a pipe. Name the file", input.name);
     return {.records = read_parquet_records(path, input.name, options.text.replace_invalid)};
   }
   try {

@@ -30,7 +30,9 @@ void trim_part(const Path& path, int64_t tokens) {
 }  // namespace
 
 ShardWriter::ShardWriter(Layout layout, State state)
-    : layout_(std::move(layout)), state_(std::move(state)), first_unsynced_part_(std::ssize(state_.checksums)) {}
+    : layout_(std::move(layout)),
+      state_(std::move(state)),
+      first_unsynced_part_(std::ssize(state_.checksums)) {}
 
 int64_t ShardWriter::start_of(int64_t part) const {
   const int64_t leading_parts = divide_up(layout_.leading_val_tokens, layout_.shard_tokens);
@@ -44,7 +46,8 @@ Path ShardWriter::path_of(int64_t part) const {
 
 // The header is that of a full part, so that its checksum can be taken as it is written.
 void ShardWriter::open_part(int64_t part) {
-  if (part + 1 >= kMostShards) throw InputError("there would be more than {} shards. Raise --shard-tokens", kMostShards);
+  if (part + 1 >= kMostShards)
+    throw InputError("there would be more than {} shards. Raise --shard-tokens", kMostShards);
   const int64_t kept = state_.tokens - start_of(part);
   file_.emplace(path_of(part), File::Mode::append);
   if (kept > 0 && file_->size() < offset_of_token(kept))
@@ -75,14 +78,16 @@ void ShardWriter::append(std::span<const StoredToken> tokens) {
 }
 
 void ShardWriter::sync() {
-  for (; first_unsynced_part_ < std::ssize(state_.checksums); ++first_unsynced_part_) File(path_of(first_unsynced_part_)).sync();
+  for (; first_unsynced_part_ < std::ssize(state_.checksums); ++first_unsynced_part_)
+    File(path_of(first_unsynced_part_)).sync();
   if (file_) file_->sync();
 }
 
 TokenStream ShardWriter::written() {
   std::vector<Shard> parts;
   for (int64_t part = 0; start_of(part) < state_.tokens; ++part) {
-    parts.push_back({.file = path_of(part).filename(), .tokens = std::min(start_of(part + 1), state_.tokens) - start_of(part)});
+    parts.push_back({.file = path_of(part).filename(),
+                     .tokens = std::min(start_of(part + 1), state_.tokens) - start_of(part)});
     if (part == std::ssize(state_.checksums)) trim_part(path_of(part), parts.back().tokens);
   }
   return {layout_.folder / kUnfinishedFolder, parts, Split::train, kLargestStoredVocabulary};
@@ -93,7 +98,8 @@ std::vector<Shard> ShardWriter::publish(int64_t val_start) {
   std::array<int, 2> counts{};
   const auto next_shard = [&](Split split) {
     const int number = counts[static_cast<size_t>(split)]++;
-    return Shard{.file = fmt::format("{}{}_{:06}.npy", layout_.prefix, name_of(split), number), .split = split};
+    return Shard{.file = fmt::format("{}{}_{:06}.npy", layout_.prefix, name_of(split), number),
+                 .split = split};
   };
   for (int64_t part = 0; start_of(part) < state_.tokens; ++part) {
     const int64_t start = start_of(part);

@@ -17,7 +17,8 @@ class HubDataset {
   };
 
   // `address` is hf://datasets/OWNER/NAME[@REVISION][/PATH], where PATH is a file, a folder or a pattern.
-  explicit HubDataset(const std::string& address, const HubSettings& settings = HubSettings::from_environment());
+  explicit HubDataset(const std::string& address,
+                      const HubSettings& settings = HubSettings::from_environment());
 
   // Sorted by path, and never empty. A folder's READMEs, scripts and hidden files are left out.
   std::vector<Entry> list() const;

@@ -16,20 +16,23 @@ constexpr int64_t kMostPieceWeight = 200 * kMiB;
 
 int64_t weight_of(std::string_view piece) { return 80 + 32 * std::ssize(piece); }
 
-// The distinct pieces, as linked lists of tokens, and where each adjacent pair occurs in them. A merge touches
-// only its own occurrences and their neighbours.
+// The distinct pieces, as linked lists of tokens, and where each adjacent pair occurs in them. A merge
+// touches only its own occurrences and their neighbours.
 class PairIndex {
  public:
   using Pair = uint32_t;  // The left id above the right.
 
-  static Pair pair_of(Token left, Token right) { return (static_cast<Pair>(left) << 16) | static_cast<Pair>(right); }
+  static Pair pair_of(Token left, Token right) {
+    return (static_cast<Pair>(left) << 16) | static_cast<Pair>(right);
+  }
 
   void add_piece(std::string_view piece, int64_t count, const MergeTable& bytes) {
     const auto first = static_cast<int32_t>(symbols_.size());
     const auto last = first + static_cast<int32_t>(piece.size()) - 1;
     const auto weight = static_cast<int32_t>(std::min<int64_t>(count, INT32_MAX));
     for (int32_t at = first; at <= last; ++at) {
-      symbols_.push_back({bytes.token_of_byte(piece[at - first]), at > first ? at - 1 : kNone, at < last ? at + 1 : kNone, weight});
+      symbols_.push_back({bytes.token_of_byte(piece[at - first]), at > first ? at - 1 : kNone,
+                          at < last ? at + 1 : kNone, weight});
       if (at > first) add_pair_at(at - 1);
     }
   }

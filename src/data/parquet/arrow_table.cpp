@@ -30,7 +30,8 @@ T checked(arrow::Result<T> result) {
 
 bool holds_text(const arrow::DataType& type) {
   const bool is_coded = type.id() == arrow::Type::DICTIONARY;
-  const arrow::Type::type id = is_coded ? static_cast<const arrow::DictionaryType&>(type).value_type()->id() : type.id();
+  const arrow::Type::type id =
+      is_coded ? static_cast<const arrow::DictionaryType&>(type).value_type()->id() : type.id();
   return arrow::is_base_binary_like(id) || arrow::is_binary_view_like(id);
 }
 
@@ -42,12 +43,13 @@ std::string_view text_at(const arrow::Array& column, int64_t row) {
     values = coded.dictionary().get();
     row = coded.GetValueIndex(row);
   }
-  if (arrow::is_binary_like(values->type_id())) return static_cast<const arrow::BinaryArray*>(values)->GetView(row);
-  if (arrow::is_large_binary_like(values->type_id())) return static_cast<const arrow::LargeBinaryArray*>(values)->GetView(row);
+  if (arrow::is_binary_like(values->type_id()))
+    return static_cast<const arrow::BinaryArray*>(values)->GetView(row);
+  if (arrow::is_large_binary_like(values->type_id()))
+    return static_cast<const arrow::LargeBinaryArray*>(values)->GetView(row);
   return static_cast<const arrow::BinaryViewArray*>(values)->GetView(row);
 }
 
-// NOLINTNEXTLINE(misc-no-recursion): it goes as deep as the schema, which Arrow has walked already.
 std::string json_at(const arrow::Array& column, int64_t row) {
   if (column.IsNull(row)) return "null";
   if (holds_text(*column.type())) return json_string(text_at(column, row));
@@ -56,7 +58,8 @@ std::string json_at(const arrow::Array& column, int64_t row) {
   if (column.type_id() == arrow::Type::STRUCT) {
     const auto& members = static_cast<const arrow::StructArray&>(column);
     for (int i = 0; i < members.num_fields(); ++i)
-      inside += (i > 0 ? "," : "") + json_string(column.type()->field(i)->name()) + ':' + json_at(*members.field(i), row);
+      inside += (i > 0 ? "," : "") + json_string(column.type()->field(i)->name()) + ':' +
+                json_at(*members.field(i), row);
     return '{' + inside + '}';
   }
   const std::shared_ptr<arrow::Scalar> value = checked(column.GetScalar(row));
