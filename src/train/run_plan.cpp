@@ -1,6 +1,7 @@
 #include "train/run_plan.h"
 
 #include "comm/world.h"
+#include "core/console.h"
 #include "core/error.h"
 #include "train/defaults.h"
 
@@ -14,7 +15,14 @@ std::shared_ptr<const Tokenizer> run_tokenizer(const TrainSettings& settings, co
                      settings.data.value(), dataset.tokenizer_identity(), settings.step.model.from.value(),
                      models->identity());
   }
-  return dataset.tokenizer() ? dataset.tokenizer() : models;
+  if (dataset.tokenizer() || models) return dataset.tokenizer() ? dataset.tokenizer() : models;
+  // Other tools' shards hold GPT-2's ids. Training can do without its vocabulary.
+  try {
+    return load_tokenizer("gpt2");
+  } catch (const Error& error) {
+    warn("there will be no samples, and no tokenizer in the checkpoints: {}", error.what());
+    return nullptr;
+  }
 }
 
 StepShape resolve_shape(TrainSettings& settings, const Dataset& dataset,
