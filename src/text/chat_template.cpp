@@ -23,12 +23,15 @@ std::string_view turn_header(Role role) {
 
 // transformers finds special tokens anywhere in the rendered text, so there a space breaks up any that a
 // message spells out.
+// llama.cpp first tries a template with an empty eos_token, and its replace() never ends on that.
 std::string_view jinja_chat_template() {
   return R"({{ eos_token }}{% for message in messages %})"
          R"({% if message['role'] == 'assistant' %}{{ 'Assistant:\n' }})"
          R"({% elif message['role'] == 'user' %}{{ 'User:\n' }})"
          R"({% else %}{{ 'System:\n' }}{% endif %})"
+         R"({% if eos_token %})"
          R"({{ message['content'] | replace(eos_token, eos_token[:-1] + ' ' + eos_token[-1:]) }})"
+         R"({% else %}{{ message['content'] }}{% endif %})"
          R"({{ eos_token }}{% endfor %})"
          R"({% if add_generation_prompt %}{{ 'Assistant:\n' }}{% endif %})";
 }

@@ -38,7 +38,7 @@ def llama():
             *more,
         ]
         result = subprocess.run(
-            list(map(str, command)), input="", capture_output=True, text=True, timeout=120
+            list(map(str, command)), input="", capture_output=True, text=True, timeout=60
         )
         assert result.returncode == 0, result.stderr
         return result.stdout
