@@ -1,7 +1,12 @@
 """Exports, read by transformers, by the gguf package and by llama.cpp itself."""
 
 import json
+import socket
 import subprocess
+import time
+from contextlib import closing, suppress
+from http import HTTPStatus
+from http.client import HTTPConnection
 from pathlib import Path
 
 import gguf
@@ -17,33 +22,36 @@ GREEDY = ("--temperature", 0, "--device", "cpu", "--precision", "fp32")
 
 @pytest.fixture(scope="module")
 def llama():
-    made = subprocess.run(
-        [Path(__file__).parents[2] / "tools/environment", "llama"], capture_output=True, text=True
-    )
+    """Puts one request to llama.cpp's server. Its command-line programs can exit before all is printed."""
+    environment = Path(__file__).parents[2] / "tools/environment"
+    made = subprocess.run([environment, "llama"], capture_output=True, text=True)
     if made.returncode:
         pytest.skip(f"needs llama.cpp: {made.stderr}")
 
-    def complete(model, prompt, tokens, *more):
-        command = [Path(made.stdout.strip()) / "bin/llama-completion", "--model", model, "--prompt", prompt]
-        command += ["--n-predict", tokens, "--temp", 0, "--no-display-prompt", "--no-warmup", "--no-escape"]
-        command += [
-            "--cache-type-k",
-            "f32",
-            "--cache-type-v",
-            "f32",
-            "--flash-attn",
-            "off",
-            "--threads",
-            1,
-            *more,
-        ]
-        result = subprocess.run(
-            list(map(str, command)), input="", capture_output=True, text=True, timeout=60
-        )
-        assert result.returncode == 0, result.stderr
-        return result.stdout
+    def ask(model, path, **request):
+        with socket.create_server(("127.0.0.1", 0)) as probe:
+            port = probe.getsockname()[1]
+        command = [Path(made.stdout.strip()) / "bin/llama-server", "--model", model, "--jinja", "--no-warmup"]
+        command += ["--host", "127.0.0.1", "--port", str(port), "--threads", "1", "--parallel", "1"]
+        command += ["--cache-type-k", "f32", "--cache-type-v", "f32", "--flash-attn", "off"]
+        with subprocess.Popen(command) as server:
+            try:
+                return post_when_ready(server, port, path, request | {"temperature": 0})
+            finally:
+                server.kill()
 
-    return complete
+    return ask
+
+
+def post_when_ready(server, port, path, request):
+    deadline = time.monotonic() + 60
+    while server.poll() is None and time.monotonic() < deadline:
+        with closing(HTTPConnection("127.0.0.1", port, timeout=120)) as link, suppress(ConnectionError):
+            link.request("POST", path, json.dumps(request), {"Content-Type": "application/json"})
+            if (response := link.getresponse()).status != HTTPStatus.SERVICE_UNAVAILABLE:
+                return json.load(response)
+        time.sleep(0.05)
+    pytest.fail("llama-server did not load the model")
 
 
 @pytest.fixture(scope="module", params=["bytes", "bpe:280"])
@@ -68,16 +76,20 @@ def assistant(request, gptsmith, tmp_path_factory):
 def test_llama_cpp_gives_our_greedy_tokens(gptsmith, llama, hub_model, tmp_path):
     folder = hub_model("openai-community/gpt2")
     gptsmith("export", folder, "--out", tmp_path / "gpt2.gguf", "--format", "gguf")
-    ours = gptsmith.json("sample", folder, "--prompt", PROMPT, "--tokens", 64, *GREEDY)["samples"][0]["text"]
-    assert llama(tmp_path / "gpt2.gguf", PROMPT, 64, "--no-conversation").rstrip("\n") == ours.rstrip("\n")
+    ours = gptsmith.json("sample", folder, "--prompt", PROMPT, "--tokens", 64, *GREEDY)["samples"][0]["ids"]
+    theirs = llama(tmp_path / "gpt2.gguf", "/completion", prompt=PROMPT, n_predict=64, return_tokens=True)
+    assert theirs["tokens"] == ours
     (tmp_path / "gpt2.gguf").unlink()
 
 
 @pytest.mark.parametrize("dtype", ["f32", "f16", "bf16", "q8_0"])
 def test_llama_cpp_chats_by_our_template(gptsmith, llama, assistant, tmp_path, dtype):
     gptsmith("export", assistant, "--out", tmp_path / "model.gguf", "--dtype", dtype)
-    shown = llama(tmp_path / "model.gguf", "the dog", 30, "--jinja", "--conversation", "--single-turn")
-    assert shown.split("[end of text]")[0].strip() == "says woof woof"
+    messages = [{"role": "user", "content": "the dog"}]
+    reply = llama(tmp_path / "model.gguf", "/v1/chat/completions", messages=messages, max_tokens=30)[
+        "choices"
+    ][0]
+    assert (reply["message"]["content"], reply["finish_reason"]) == ("says woof woof", "stop")
 
 
 def test_q8_0_has_the_bytes_of_the_reference_quantiser(gptsmith, assistant, tmp_path):
