@@ -32,6 +32,7 @@ FuzzTarget file_target(const Scratch& scratch, std::string name, std::string fil
                        std::function<void(const Path&)> read) {
   return {std::move(name), std::move(example),
           [scratch, file = std::move(file), read = std::move(read)](std::string_view input) {
+            remove_path(*scratch / file);  // ext4 waits for the disk if a file is emptied and written again.
             read(scratch->write(file, input));
           }};
 }
