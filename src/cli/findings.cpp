@@ -1,7 +1,6 @@
 #include "cli/findings.h"
 
 #include <algorithm>
-#include <cmath>
 
 #include "checkpoint/run_folder.h"
 #include "checkpoint/run_log.h"
@@ -26,19 +25,6 @@ std::optional<std::string> fault_of(const Check& check) {
   }
 }
 
-void require_finite_weights(const ModelFiles& files) {
-  const ParameterTable table(files.config());
-  std::vector<float> piece;
-  for (const ParameterInfo& parameter : table.entries()) {
-    for_each_piece(parameter.count(), [&](int64_t first, int64_t length) {
-      piece.resize(length);
-      files.tensor(parameter).read(first, host_tensor(piece));
-      if (std::ranges::all_of(piece, [](float value) { return std::isfinite(value); })) return;
-      throw InputError("{}: {} has values that are not finite", files.location().name(), parameter.name);
-    });
-  }
-}
-
 void add_model(Findings& findings, const ModelFiles& files) {
   const ModelConfig& config = files.config();
   const auto tokenizer = files.tokenizer();
@@ -53,7 +39,7 @@ void add_model(Findings& findings, const ModelFiles& files) {
                             {"vocab_size", config.vocab},
                             {"dtype", name_of(files.dtype())},
                             {"tokenizer", tokenizer ? Json(tokenizer->identity()) : Json()}};
-  if (const auto fault = fault_of([&] { require_finite_weights(files); })) findings.faults.push_back(*fault);
+  if (const auto fault = fault_of([&] { files.require_finite(); })) findings.faults.push_back(*fault);
 }
 
 void say_resumable(Findings& findings, bool is_resumable, std::string_view how) {

@@ -108,6 +108,7 @@ int run_merge(Call& call) {
   require_vacant(settings.out);
   const std::vector<ModelFiles> models(settings.models.begin(), settings.models.end());
   const std::shared_ptr<const Tokenizer> tokenizer = require_matching(models);
+  for (const ModelFiles& model : models) model.require_finite();
   if (settings.greedy) shares = soup_shares(settings, models, tokenizer.get());
 
   StagedFolder folder(settings.out);

@@ -60,10 +60,6 @@ ValueSource weighted_sum(std::span<const ModelFiles> models, std::vector<double>
     for (size_t model = 0; model < models.size(); ++model) {
       if (shares[model] == 0) continue;
       models[model].tensor(parameter).read(first, host_tensor(out));
-      if (!std::ranges::all_of(out, [](float value) { return std::isfinite(value); })) {
-        throw InputError("{}: {} has values that are not finite", models[model].location().name(),
-                         parameter.name);
-      }
       for (size_t i = 0; i < out.size(); ++i) sums[i] += shares[model] * out[i];
     }
     std::ranges::transform(sums, out.begin(), [](double sum) { return static_cast<float>(sum); });

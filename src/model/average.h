@@ -13,7 +13,6 @@ namespace gptsmith {
 std::shared_ptr<const Tokenizer> require_matching(std::span<const ModelFiles> models);
 
 // The sum of shares[i] * models[i], in fp64, rounded once. A model whose share is 0 is not read.
-// It throws InputError on meeting a value that is not finite.
 ValueSource weighted_sum(std::span<const ModelFiles> models, std::vector<double> shares);
 
 // A greedy soup (Wortsman et al., 2022). Starting from the model with the lowest loss, each next best joins

@@ -210,6 +210,18 @@ void ModelFiles::load(Backend& backend, const ParameterTable& table, const Tenso
   }
 }
 
+void ModelFiles::require_finite() const {
+  std::vector<float> buffer(kPieceValues);
+  for (const auto& entry : tensors_) {
+    for_each_piece(entry.second.stored.count(), [&](int64_t first, int64_t length) {
+      const std::span piece = std::span(buffer).first(length);
+      entry.second.read(first, host_tensor(piece));
+      if (std::ranges::all_of(piece, [](float value) { return std::isfinite(value); })) return;
+      throw InputError("{}: {} has values that are not finite", location_.name(), entry.first);
+    });
+  }
+}
+
 ValueSource ModelFiles::values() const {
   return [tensors = tensors_](const ParameterInfo& parameter, int64_t first, std::span<float> out) {
     tensors.at(parameter.name).read(first, host_tensor(out));

@@ -48,6 +48,9 @@ class ModelFiles {
   // The same into any flat buffer that `table` lays out.
   void load(Backend& backend, const ParameterTable& table, const Tensor& flat) const;
 
+  // Reads every value, and throws InputError for one that is not finite.
+  void require_finite() const;
+
   // Reads from the files on demand, and keeps them open.
   ValueSource values() const;
 
