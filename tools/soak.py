@@ -32,6 +32,12 @@ def gptsmith(*arguments: object) -> Any:
     return json.loads(result.stdout)
 
 
+def seconds_of(*arguments: object) -> float:
+    start = time.monotonic()
+    gptsmith(*arguments)
+    return time.monotonic() - start
+
+
 def ending_of(run: Path) -> dict[str, object]:
     lines = map(json.loads, (run / "metrics.jsonl").read_text().splitlines())
     history = [
@@ -53,9 +59,7 @@ def kill_after(seconds: float, arguments: list[str]) -> None:
 def soak(text: Path, folder: Path, kills: int, seed: int) -> None:
     gptsmith("prepare", text, "--out", folder / "data", "--tokenizer", "bytes")
     train = ["train", "--data", str(folder / "data"), *SETTINGS.split(), "--out"]
-    start = time.monotonic()
-    gptsmith(*train, folder / "timing", "--stop-at", 20)
-    longest = time.monotonic() - start
+    longest = min(seconds_of(*train, folder / f"timing-{trial}", "--stop-at", 20) for trial in range(3))
 
     run = folder / "killed"
     moments = random.Random(seed)
