@@ -70,6 +70,8 @@ void declare_prepare_flags(Flags& flags, PrepareSettings& settings) {
 
 void report_prepared(const PrepareSettings& settings, const PrepareResult& result, bool as_json) {
   const Manifest& manifest = result.manifest;
+  if (!settings.corpus.separator.empty() && manifest.documents == 1)
+    warn("--separator divided nothing: all the text is one document");
   if (result.bad_records > 0) warn("bad records skipped: {}", format_count(result.bad_records));
   if (result.empty_records > 0)
     notice("records dropped for having no {}: {}", manifest.is_chat ? "assistant's reply" : "text",

@@ -62,6 +62,15 @@ std::optional<int64_t> nearest_place_of(Token value, const TokenStream& stream, 
   return nearest;
 }
 
+// The end, if a long last conversation would turn the smaller split into the larger.
+int64_t conversation_near(int64_t position, const TokenStream& marks) {
+  const int64_t total = marks.size();
+  const int64_t start = nearest_place_of(kConversationStart, marks, position, total).value_or(total);
+  if (start < total && (2 * start >= total || 2 * position <= total)) return start;
+  warn("there is no validation split: it would take most of the conversations' tokens");
+  return total;
+}
+
 // The validation split starts with a document if that changes its size by at most a quarter, and always with
 // a conversation.
 int64_t choose_val_start(const PrepareSettings& settings, const Tokenizer& tokenizer, PrepareOutput& output) {
@@ -81,8 +90,7 @@ int64_t choose_val_start(const PrepareSettings& settings, const Tokenizer& token
   wanted = std::min(wanted, settings.val_fraction ? total - 1 : kDefaultValTokens);
   if (wanted == 0) return total;
   const int64_t exact = total - wanted;
-  if (settings.corpus.chat)
-    return nearest_place_of(kConversationStart, output.marks.written(), exact, total).value_or(total);
+  if (settings.corpus.chat) return conversation_near(exact, output.marks.written());
   return nearest_place_of(tokenizer.end_of_text().value_or(-1), output.tokens.written(), exact, wanted / 4)
       .value_or(exact);
 }

@@ -219,3 +219,10 @@ def test_tokenize_takes_text_as_it_stands(gptsmith):
     )
     assert "id 257" in gptsmith.refuses("tokenize", *BYTES, "--decode", input="257")
     assert '"12x"' in gptsmith.refuses("tokenize", *BYTES, "--decode", input="12x")
+
+
+def test_a_long_last_conversation_is_not_held_out(gptsmith, tmp_path):
+    lines = [json.dumps({"prompt": "q", "completion": reply}) for reply in ("a", "b" * 1000)]
+    result = gptsmith("prepare", "-", "--out", tmp_path / "data", *BYTES, "--chat", input="\n".join(lines))
+    assert "no validation split" in result.stderr
+    assert ids_of(tmp_path / "data", "val") == []
