@@ -3,6 +3,7 @@
 # make test         the tests that need no PyTorch, GPU or network
 # make test-peers   live comparisons with transformers, tiktoken, llama.cpp and TensorBoard
 # make test-sanitized   the parsers' tests under AddressSanitizer and UndefinedBehaviorSanitizer
+# make test-aarch64     the NEON kernels, cross-built and run under qemu
 # make bench        benchmarks beside the peers; ONLY=name runs bench/name.py
 # make lint
 #
@@ -24,7 +25,7 @@ configure = cmake -S . -B $(1) -G Ninja --log-level=WARNING -DCMAKE_UNITY_BUILD=
 python = "$$(tools/environment $(1))/bin/python"
 benchmarks = $(if $(ONLY),bench/$(ONLY).py,$(shell find bench -maxdepth 1 -name '*.py' -perm -u+x | sort))
 
-.PHONY: program quickstart test-programs test test-peers test-sanitized bench lint clean
+.PHONY: program quickstart test-programs test test-peers test-sanitized test-aarch64 bench lint clean
 
 program:
 	@$(call setup,build)
@@ -57,6 +58,10 @@ test-sanitized:
 	@cmake --build $(BUILD)-sanitized -j $(JOBS) --target $(SANITIZED_TESTS:%=%_test)
 	set -e; $(foreach name,$(SANITIZED_TESTS),$(BUILD)-sanitized/tests/$(name)/$(name)_test --gtest_brief=1;)
 
+test-aarch64:
+	@$(call setup,build aarch64)
+	tools/test-aarch64 $(BUILD)-aarch64
+
 bench: program
 	status=0; $(foreach script,$(benchmarks),$(call python,peers) $(script) || status=1;) exit $$status
 
@@ -65,4 +70,4 @@ lint:
 	@tools/lint --jobs $(JOBS)
 
 clean:
-	rm -rf $(BUILD) $(BUILD)-sanitized build-lint
+	rm -rf $(BUILD) $(BUILD)-sanitized $(BUILD)-aarch64 build-lint

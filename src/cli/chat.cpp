@@ -55,6 +55,7 @@ int run_chat(Call& call) {
   int64_t seed = 1337;
   ChatSettings settings;
   DeviceSettings device;
+  WeightType weight_type = WeightType::automatic;
   Flags flags;
   flags.text("MODEL", model_name, "A model folder, a checkpoint, a run or a hub name").required();
   flags.text("system", settings.system, "A system prompt, which is never dropped");
@@ -62,6 +63,7 @@ int run_chat(Call& call) {
   flags.count("seed", seed, "The same seed and messages give the same replies");
   settings.sampling.declare(flags);
   device.declare(flags);
+  declare_weight_type(flags, weight_type);
   call.parse(flags);
   settings.stream = RandomStream(seed, Purpose::sampling);
 
@@ -70,7 +72,7 @@ int run_chat(Call& call) {
   if (!tokenizer->vocabulary().has_chat_template) {
     warn("{} was not fine-tuned on gptsmith's chat template, so it may not answer or stop", model_name);
   }
-  const std::unique_ptr<Backend> backend = open_device(device);
+  const std::unique_ptr<Backend> backend = open_decoding_device(device, weight_type, files);
   const ReadOnlyWeights weights(*backend, files);
   const Rehearsed needs = rehearse(backend->traits(), [&](Backend& stand_in, Arena& arena) {
     Decoder::rehearse(Gpt2(stand_in, arena, files.config(), weights.views()), 1, files.config().context);

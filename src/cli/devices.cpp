@@ -5,6 +5,7 @@
 #include "backend/cpu/cpu_backend.h"
 #include "backend/cuda/cuda_backend.h"
 #include "core/error.h"
+#include "model/model_files.h"
 
 namespace gptsmith {
 namespace {
@@ -33,6 +34,26 @@ std::unique_ptr<Backend> open_device(const DeviceSettings& settings, int local_r
   // A scheduler may show each rank its own GPU alone.
   return cuda::make_backend(
       {.gpu = cuda::gpu_count() == 1 ? 0 : local_rank, .precision = settings.precision});
+}
+
+void declare_weight_type(Flags& flags, WeightType& type) {
+  flags.choice("weights", type, {"auto", "f32", "bf16", "f16", "q8"},
+               "The type to hold matrices in on a CPU; narrower decodes faster, and auto is the model's own");
+}
+
+std::unique_ptr<Backend> open_decoding_device(const DeviceSettings& settings, WeightType type,
+                                              const ModelFiles& files) {
+  if (type == WeightType::automatic && chosen_device(settings) == Device::cuda) return open_device(settings);
+  if (settings.device == Device::cuda)
+    throw InputError("--weights is for the CPU; on a GPU, --precision decides their type");
+  const std::array types = {files.dtype(), DType::f32, DType::bf16, DType::f16, DType::q8};
+  cpu::Options options = cpu_options(settings);
+  options.matrices = types.at(static_cast<size_t>(type));
+  if (type == WeightType::q8 && files.config().width % kQ8Block != 0) {
+    throw InputError("--weights q8 needs a width that is a multiple of {}, and this model's is {}. Use f16",
+                     kQ8Block, files.config().width);
+  }
+  return cpu::make_backend(options);
 }
 
 std::unique_ptr<Transport> device_transport(Backend& backend, Communicator& communicator,

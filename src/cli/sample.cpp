@@ -18,6 +18,7 @@ struct SampleSettings {
   int64_t seed = 1337;
   GenerationRequest request{.tokens = 200};
   DeviceSettings device;
+  WeightType weights = WeightType::automatic;
 
   void declare(Flags& flags) {
     flags.text("MODEL", model, "A model folder, a checkpoint, a run or a hub name").required();
@@ -28,6 +29,7 @@ struct SampleSettings {
     flags.count("seed", seed, "The same seed gives the same samples");
     request.sampling.declare(flags);
     device.declare(flags);
+    declare_weight_type(flags, weights);
   }
 };
 
@@ -66,7 +68,7 @@ int run_sample(Call& call) {
   request.prompt = prompt_tokens(*tokenizer, settings.prompt, files.config().context);
   request.stream = RandomStream(settings.seed, Purpose::sampling);
 
-  const std::unique_ptr<Backend> backend = open_device(settings.device);
+  const std::unique_ptr<Backend> backend = open_decoding_device(settings.device, settings.weights, files);
   const ReadOnlyWeights weights(*backend, files);
   const Rehearsed needs = rehearse(backend->traits(), [&](Backend& stand_in, Arena& arena) {
     rehearse_generation(Gpt2(stand_in, arena, files.config(), weights.views()), request);

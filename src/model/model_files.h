@@ -2,6 +2,7 @@
 #pragma once
 
 #include <functional>
+#include <list>
 #include <map>
 #include <memory>
 #include <optional>
@@ -69,11 +70,13 @@ class ReadOnlyWeights {
   ReadOnlyWeights(Backend& backend, const ModelFiles& files);
 
   const Parameters& views() const { return views_; }
-  bool is_mapped() const { return !loaded_; }
+  bool is_mapped() const { return !mappings_.empty(); }
 
  private:
+  void load(Backend& backend, const ModelFiles& files, const ParameterTable& table);
+
   std::map<const File*, MappedFile> mappings_;
-  std::optional<Weights> loaded_;
+  std::list<Storage> loaded_;  // The matrices, and the vectors.
   Parameters views_;
 };
 

@@ -39,3 +39,14 @@ def test_no_padding_id_is_ever_drawn(sample):
 def test_a_prompt_is_cut_only_when_it_must_be_and_with_a_notice(gptsmith, tiny_run, length):
     result = gptsmith("sample", tiny_run, "--prompt", "a" * length, "--tokens", 5, "--json")
     assert ("only its end is read" in result.stderr) == (length > 64)
+
+
+def test_narrow_weights_continue_as_the_model_does(gptsmith, tiny_data, tiny_run, tmp_path):
+    assert "multiple of 64" in gptsmith.refuses("sample", tiny_run, "--weights", "q8")
+    shape = ["--layers", 1, "--heads", 2, "--width", 64, "--context", 32]
+    length = ["--steps", 400, "--batch-tokens", 256, "--lr", 0.005]
+    gptsmith("train", "--data", tiny_data, "--out", tmp_path / "run", *shape, *length)
+    prompt = ["--prompt", "The tide greets the mi", "--tokens", 5, "--temperature", 0]
+    for weights in ("auto", "f32", "bf16", "f16", "q8"):
+        result = gptsmith.json("sample", tmp_path / "run", *prompt, "--weights", weights)
+        assert result["samples"][0]["text"] == "ller.", weights

@@ -1,7 +1,6 @@
 #include "backend/cpu/code_paths.h"
 
-#include <hwy/targets.h>
-
+#include <algorithm>
 #include <fstream>
 
 #include "backend/cpu/self_check.h"
@@ -20,7 +19,8 @@ namespace gptsmith::cpu {
 namespace {
 
 // Adds a path that is the last one but for the micro-kernel of one precision.
-[[maybe_unused]] void extend(std::vector<CodePath>& paths, std::string_view name, Precision precision, const MicroKernel& kernel) {
+[[maybe_unused]] void extend(std::vector<CodePath>& paths, std::string_view name, Precision precision,
+                             const MicroKernel& kernel) {
   CodePath path = paths.back();
   path.name = name;
   (precision == Precision::int16 ? path.int16 : path.bf16) = kernel;
@@ -39,34 +39,43 @@ bool request_amx() {
 void add_simd_paths(std::vector<CodePath>& paths) {
   using Cpu = Xbyak::util::Cpu;
   const Cpu cpu;
-  const auto add_instruction_set = [&](std::string_view name, const InstructionSet& instructions, auto assemble) {
+  const auto add_instruction_set = [&](std::string_view name, const InstructionSet& instructions,
+                                       auto assemble) {
     paths.emplace_back(name, instructions);
     paths.back().int16 = assemble();
     paths.back().fastest = Precision::int16;
   };
 
-  if ((hwy::SupportedTargets() & HWY_AVX2) == 0) return;
-  add_instruction_set("avx2", N_AVX2::instruction_set(), assemble_winograd_kernel);
-  if (cpu.has(Cpu::tAVX_VNNI)) extend(paths, "avx2-vnni", Precision::int16, assemble_256_bit_kernel(PairProduct::vnni));
+  const auto has_all = [&](std::initializer_list<Cpu::Type> features) {
+    return std::ranges::all_of(features, [&](const Cpu::Type& feature) { return cpu.has(feature); });
+  };
 
-  if ((hwy::SupportedTargets() & HWY_AVX3) == 0) return;
-  add_instruction_set("avx512", N_AVX3::instruction_set(), [] { return assemble_512_bit_kernel(PairProduct::multiply_then_add); });
+  if (!has_all({Cpu::tAVX2, Cpu::tFMA, Cpu::tF16C, Cpu::tBMI1, Cpu::tBMI2})) return;
+  add_instruction_set("avx2", N_AVX2::instruction_set(), assemble_winograd_kernel);
+  if (cpu.has(Cpu::tAVX_VNNI))
+    extend(paths, "avx2-vnni", Precision::int16, assemble_256_bit_kernel(PairProduct::vnni));
+
+  if (!has_all({Cpu::tAVX512F, Cpu::tAVX512VL, Cpu::tAVX512DQ, Cpu::tAVX512BW})) return;
+  add_instruction_set("avx512", N_AVX3::instruction_set(),
+                      [] { return assemble_512_bit_kernel(PairProduct::multiply_then_add); });
   if (!cpu.has(Cpu::tAVX512_VNNI)) return;
   extend(paths, "avx512-vnni", Precision::int16, assemble_512_bit_kernel(PairProduct::vnni));
   if (!cpu.has(Cpu::tAVX512_BF16)) return;
   // int16 stays the choice here: VNNI does as many products in an instruction, and with less error.
   extend(paths, "avx512-bf16", Precision::bf16, assemble_512_bit_kernel(PairProduct::bf16));
-  if (!cpu.has(Cpu::tAMX_TILE) || !cpu.has(Cpu::tAMX_BF16) || !request_amx()) return;
+  if (!has_all({Cpu::tAMX_TILE, Cpu::tAMX_BF16}) || !request_amx()) return;
   extend(paths, "amx", Precision::bf16, assemble_amx_kernel());
   paths.back().fastest = Precision::bf16;
 }
 
 #elif defined(__aarch64__)
 
-// fp32 stays the choice: NEON multiplies int16 no faster, and the speed of BFDOT differs widely between cores.
+// fp32 stays the choice: NEON multiplies int16 no faster, and the speed of BFDOT differs widely between
+// cores.
 void add_simd_paths(std::vector<CodePath>& paths) {
   paths.emplace_back("neon", N_NEON::instruction_set());
-  if ((getauxval(AT_HWCAP2) & HWCAP2_BF16) != 0) extend(paths, "neon-bf16", Precision::bf16, N_NEON::bfdot_micro_kernel());
+  if ((getauxval(AT_HWCAP2) & HWCAP2_BF16) != 0)
+    extend(paths, "neon-bf16", Precision::bf16, N_NEON::bfdot_micro_kernel());
 }
 
 #else
@@ -80,9 +89,11 @@ std::vector<CodePath> find_code_paths() {
   try {
     add_simd_paths(paths);
   } catch (const std::exception& error) {
-    warn("the fast 16-bit kernels are off, because this system does not let them be assembled: {}", error.what());
+    warn("the fast 16-bit kernels are off, because this system does not let them be assembled: {}",
+         error.what());
   }
-  return keep_sound_paths({paths.rbegin(), paths.rend()});
+  std::ranges::reverse(paths);
+  return keep_sound_paths(paths);
 }
 
 }  // namespace

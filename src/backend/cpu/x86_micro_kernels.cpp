@@ -22,6 +22,14 @@ class TileAssembler : public Xbyak::CodeGenerator {
  protected:
   void load_field(const Xbyak::Reg64& target, size_t offset) { mov(target, ptr[job_ + offset]); }
 
+  // The earlier sums lie in the second-level cache, and are needed only when the loop has ended.
+  void prefetch_previous(int rows, int columns) {
+    load_field(r8, offsetof(TileJob, previous));
+    for (int row = 0; row < rows; ++row) {
+      for (int at = 0; at < columns * kWordBytes; at += 64) prefetcht0(ptr[r8 + row * kSumRowBytes + at]);
+    }
+  }
+
   // Runs `body` for each `steps` words of the lines, with left_ and right_ at the first of them.
   template <typename Body>
   void loop_over_depth(int steps, int columns, const Body& body) {
@@ -81,6 +89,7 @@ template <typename Vector, int kVectors>
 class DirectAssembler : public TileAssembler {
  public:
   explicit DirectAssembler(PairProduct product) {
+    prefetch_previous(kRows, kColumns);
     for (int i = 0; i < kRows * kVectors; ++i) vxorps(Vector(i), Vector(i), Vector(i));
     loop_over_depth(kUnroll, kColumns, [&] {
       for (int step = 0; step < kUnroll; ++step) multiply_step(product, step);
@@ -128,6 +137,7 @@ class DirectAssembler : public TileAssembler {
 class WinogradAssembler : public TileAssembler {
  public:
   WinogradAssembler() {
+    prefetch_previous(kRows, kColumns);
     subtract_offsets();
     loop_over_depth(kGranuleSteps, kColumns, [&] {
       for (int step = 0; step < kOffsetDistance; ++step) multiply_two_steps(step);
@@ -154,7 +164,8 @@ class WinogradAssembler : public TileAssembler {
     load_field(left_, offsetof(TileJob, left_offsets));
     load_field(right_, offsetof(TileJob, right_offsets));
     vpxor(left(0), left(0), left(0));
-    for (int vector = 0; vector < kVectors; ++vector) vpsubd(right(0, vector), left(0), ptr[right_ + vector * kVectorBytes]);
+    for (int vector = 0; vector < kVectors; ++vector)
+      vpsubd(right(0, vector), left(0), ptr[right_ + vector * kVectorBytes]);
     for (int row = 0; row < kRows; ++row) {
       vbroadcastss(left(0), ptr[left_ + row * kWordBytes]);
       for (int vector = 0; vector < kVectors; ++vector) vpsubd(sum(row, vector), right(0, vector), left(0));
@@ -169,7 +180,8 @@ class WinogradAssembler : public TileAssembler {
       }
     }
     for (int row = 0; row < kRows; ++row) {
-      for (const int half : {0, 1}) vbroadcastss(left(half), ptr[left_ + row * kLeftRowBytes + step_of(half) * kWordBytes]);
+      for (const int half : {0, 1})
+        vbroadcastss(left(half), ptr[left_ + row * kLeftRowBytes + step_of(half) * kWordBytes]);
       for (const int vector : {0, 1}) {
         for (const int half : {0, 1}) vpaddw(factor(half, vector), left(half), right(1 - half, vector));
       }
@@ -221,7 +233,9 @@ class AmxAssembler : public TileAssembler {
   static constexpr int kHalf = 16;
   static constexpr int kSide = 2 * kHalf;
 
-  Xbyak::Address quarter_of_sums(int i) const { return ptr[r8 + r10 + kHalf * (i / 2 * kSumRowBytes + i % 2 * kWordBytes)]; }
+  Xbyak::Address quarter_of_sums(int i) const {
+    return ptr[r8 + r10 + kHalf * (i / 2 * kSumRowBytes + i % 2 * kWordBytes)];
+  }
 
   // Palette 1, then for 16 registers the bytes in a row, then their rows. Only eight exist.
   void emit_configuration() {
@@ -248,8 +262,12 @@ MicroKernel assemble(Arguments... arguments) {
 }  // namespace
 
 MicroKernel assemble_winograd_kernel() { return assemble<WinogradAssembler>(); }
-MicroKernel assemble_256_bit_kernel(PairProduct product) { return assemble<DirectAssembler<Xbyak::Ymm, 2>>(product); }
-MicroKernel assemble_512_bit_kernel(PairProduct product) { return assemble<DirectAssembler<Xbyak::Zmm, 4>>(product); }
+MicroKernel assemble_256_bit_kernel(PairProduct product) {
+  return assemble<DirectAssembler<Xbyak::Ymm, 2>>(product);
+}
+MicroKernel assemble_512_bit_kernel(PairProduct product) {
+  return assemble<DirectAssembler<Xbyak::Zmm, 4>>(product);
+}
 MicroKernel assemble_amx_kernel() { return assemble<AmxAssembler>(); }
 
 }  // namespace gptsmith::cpu

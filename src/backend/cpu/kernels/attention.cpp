@@ -41,7 +41,13 @@ class QueryBlock {
       const int64_t keys = std::min(kKeyBlock, count - key);
       gather_rows(shape_, corner(rows.keys, key), keys, keys_);
       gather_rows(shape_, corner(rows.values, key), keys, values_);
+      Prefetcher next_block;
+      for (const Tensor& matrix : {rows.keys, rows.values}) {
+        next_block.add(corner(matrix, key + keys), std::min(kKeyBlock, count - key - keys), shape_.size);
+      }
+      next_block.spread_over(divide_up(count_, kStrip));
       for (int64_t query = 0; query < count_; query += kStrip) {
+        next_block.advance();
         const int64_t strip_diagonal = diagonal + query - key;
         const int64_t seen = std::min(keys, strip_diagonal + kStrip);
         if (seen > 0) attend_strip(query, seen, strip_diagonal);
@@ -57,7 +63,8 @@ class QueryBlock {
       scatter_rows(shape_, keys_, std::min(kStrip, count_ - first), corner(out, first));
     }
     if (log_sum_exp == nullptr) return;
-    for (int64_t query = 0; query < count_; ++query) log_sum_exp[query] = largest_[query] + std::log2(totals_[query]);
+    for (int64_t query = 0; query < count_; ++query)
+      log_sum_exp[query] = largest_[query] + std::log2(totals_[query]);
   }
 
  private:
@@ -87,7 +94,8 @@ class QueryBlock {
 
   HWY_INLINE void rescale(int64_t query, Floats factors) {
     float* output = outputs_ + (query - query % kStrip) * shape_.padded + query % kStrip;
-    for (int64_t channel = shape_.size; channel > 0; --channel, output += kStrip) store(load(output) * factors, output);
+    for (int64_t channel = shape_.size; channel > 0; --channel, output += kStrip)
+      store(load(output) * factors, output);
   }
 
   HeadShape shape_;
@@ -104,12 +112,14 @@ class QueryBlock {
 // A stream's cache holds, for each head, all its keys and then all its values.
 HeadRows cached_rows(const CachedAttention& op, const HeadShape& shape, int64_t stream, int64_t head) {
   const int64_t capacity = op.cache.rows / op.streams;
-  const Tensor rows = op.cache.view((stream * op.heads + head) * 2 * capacity * shape.size, 2 * capacity, shape.size);
+  const Tensor rows =
+      op.cache.view((stream * op.heads + head) * 2 * capacity * shape.size, 2 * capacity, shape.size);
   return {.keys = rows, .values = corner(rows, capacity)};
 }
 
 // One query would fill one lane of a strip, so here the lanes run along the channels.
-void attend_alone(const HeadShape& shape, const Tensor query, const HeadRows& rows, int64_t count, const Tensor& out, float* scratch) {
+void attend_alone(const HeadShape& shape, const Tensor query, const HeadRows& rows, int64_t count,
+                  const Tensor& out, float* scratch) {
   float* scores = scratch;
   float* output = scratch + kKeyBlock;
   fill(output, shape.padded, 0.0F);
@@ -122,7 +132,8 @@ void attend_alone(const HeadShape& shape, const Tensor query, const HeadRows& ro
       const Tensor key = corner(rows.keys, first + i);
       prefetch(corner(rows.values, first + i).data, shape.size * size_of(key.dtype));
       Floats dot = zeros();
-      for_each_vector(shape.size, [&](Lanes at) GPTSMITH_INLINE { dot = hn::MulAdd(at.read(query), at.read(key), dot); });
+      for_each_vector(shape.size,
+                      [&](Lanes at) GPTSMITH_INLINE { dot = hn::MulAdd(at.read(query), at.read(key), dot); });
       scores[i] = sum_of(dot) * (shape.scale * kLog2E);
       largest = std::max(largest, scores[i]);
     }
@@ -134,10 +145,12 @@ void attend_alone(const HeadShape& shape, const Tensor query, const HeadRows& ro
       store(weights, scores + at.first);
       total += weights;
     });
-    for (int64_t i = 0; i < keys; ++i) add_scaled(corner(rows.values, first + i), scores[i], as_row(output), shape.size);
+    for (int64_t i = 0; i < keys; ++i)
+      add_scaled(corner(rows.values, first + i), scores[i], as_row(output), shape.size);
   }
   const Floats divisor = splat(sum_of(total));
-  for_each_vector(shape.size, [&](Lanes at) GPTSMITH_INLINE { at.write(out, load(output + at.first) / divisor); });
+  for_each_vector(shape.size,
+                  [&](Lanes at) GPTSMITH_INLINE { at.write(out, load(output + at.first) / divisor); });
 }
 
 }  // namespace
@@ -158,7 +171,8 @@ void run(Context& context, const Attention& op) {
     Carver carver(corner(scratch, thread));
     QueryBlock block(shape, carver);
     block.start(corner(rows.queries, first), count);
-    block.attend(shape.rows_of(op.qkv, sequence.prefix_begin, head), sequence.prefix_length, sequence.prefix_length);
+    block.attend(shape.rows_of(op.qkv, sequence.prefix_begin, head), sequence.prefix_length,
+                 sequence.prefix_length);
     block.attend(rows, first + count, first);
     const int64_t row = sequence.begin + first;
     block.finish(corner(op.out, row, head * shape.size),
@@ -180,7 +194,8 @@ void run(Context& context, const CachedAttention& op) {
       copy_row(corner(rows.keys, i), corner(cached.keys, op.past + i), shape.size);
       copy_row(corner(rows.values, i), corner(cached.values, op.past + i), shape.size);
     }
-    if (fresh == 1) return attend_alone(shape, rows.queries, cached, op.past + 1, out, floats_at(scratch, thread));
+    if (fresh == 1)
+      return attend_alone(shape, rows.queries, cached, op.past + 1, out, floats_at(scratch, thread));
 
     Carver carver(corner(scratch, thread));
     QueryBlock block(shape, carver);

@@ -53,8 +53,14 @@ class HeadGradients {
     for (int64_t key = first_key; key < end_key; key += kKeyBlock) {
       const int64_t keys = std::min(kKeyBlock, end_key - key);
       load_keys(head, key, keys, std::clamp<int64_t>(first - key, 0, keys));
+      Prefetcher next_block;
+      for (const Tensor& matrix :
+           {head.rows.keys, head.rows.values, head.gradients.keys, head.gradients.values}) {
+        next_block.add(corner(matrix, key + keys), std::min(kKeyBlock, end_key - key - keys), shape_.size);
+      }
+      next_block.spread_over(divide_up(count, kStrip));
       for (int64_t query = 0; query < count; query += kQueryGroup) {
-        run_group(query, std::min(kQueryGroup, count - query), keys, first + query - key);
+        run_group(query, std::min(kQueryGroup, count - query), keys, first + query - key, next_block);
       }
       if (wanted == Wanted::queries) continue;
       scatter_rows(shape_, d_keys_, keys, corner(head.gradients.keys, key));
@@ -63,7 +69,8 @@ class HeadGradients {
     if (wanted == Wanted::keys_and_values) return;
     for (int64_t query = 0; query < count; query += kStrip) {
       strip_to_rows(shape_, d_query_strips_ + query * shape_.padded, keys_);
-      scatter_rows(shape_, keys_, std::min(kStrip, count - query), corner(head.gradients.queries, first + query));
+      scatter_rows(shape_, keys_, std::min(kStrip, count - query),
+                   corner(head.gradients.queries, first + query));
     }
   }
 
@@ -77,7 +84,8 @@ class HeadGradients {
     for (int64_t query = 0; query < count; query += kStrip) {
       const int64_t rows = std::min(kStrip, count - query);
       const int64_t strip = query * shape_.padded;
-      rows_to_strip(shape_, queries_ + query * shape_.stride, rows, shape_.scale * kLog2E, query_strips_ + strip);
+      rows_to_strip(shape_, queries_ + query * shape_.stride, rows, shape_.scale * kLog2E,
+                    query_strips_ + strip);
       rows_to_strip(shape_, d_out_ + query * shape_.stride, rows, 1, d_out_strips_ + strip);
       gather_rows(shape_, corner(head.out, first + query), rows, keys_);
       rows_to_strip(shape_, keys_, rows, 1, values_);
@@ -103,8 +111,9 @@ class HeadGradients {
   }
 
   // The group's query i sees the keys up to diagonal + i.
-  void run_group(int64_t first, int64_t count, int64_t keys, int64_t diagonal) {
+  void run_group(int64_t first, int64_t count, int64_t keys, int64_t diagonal, Prefetcher& prefetcher) {
     for (int64_t lane = 0; lane < count; lane += kStrip) {
+      prefetcher.advance();
       const int64_t seen = std::min(keys, diagonal + lane + kStrip);
       if (seen > 0) run_strip(first + lane, lane, seen, diagonal + lane);
     }
@@ -144,7 +153,8 @@ class HeadGradients {
   }
 
   // sums[key] += the sum over queries of factors[key][query] rows[query]
-  void add_products(const float* factors, int64_t keys, int64_t queries, const float* rows, float* sums) const {
+  void add_products(const float* factors, int64_t keys, int64_t queries, const float* rows,
+                    float* sums) const {
     for (int64_t channel = 0; channel < shape_.padded; channel += kStrip) {
       multiply_strip({.left = factors,
                       .left_row_stride = kGroupStride,

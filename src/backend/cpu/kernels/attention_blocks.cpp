@@ -5,6 +5,8 @@
 HWY_BEFORE_NAMESPACE();
 namespace gptsmith::cpu::HWY_NAMESPACE {
 
+constexpr int64_t kRowsAhead = 12;
+
 HeadShape::HeadShape(const Tensor& qkv, int64_t heads)
     : size(qkv.columns / 3 / heads),
       padded(round_up(size, kStrip)),
@@ -24,17 +26,18 @@ int64_t longest_sequence(const Sequences& sequences) {
   return longest;
 }
 
-// The rows are short and far apart, so the hardware prefetcher does not find them.
-void gather_rows(const HeadShape& shape, const Tensor& source, int64_t rows, float* block) {
-  constexpr int64_t kAhead = 8;
+// The rows are short and far apart, so the hardware prefetcher does not find them. The shape is a copy so
+// that the compiler need not read it again after each store.
+void gather_rows(const HeadShape shape, const Tensor source, int64_t rows, float* block) {
   for (int64_t row = 0; row < rows; ++row) {
-    if (row + kAhead < rows) prefetch(corner(source, row + kAhead).data, shape.size * size_of(source.dtype));
+    prefetch(corner(source, std::min(row + kRowsAhead, rows - 1)).data, shape.size * size_of(source.dtype));
     copy_padded(corner(source, row), shape.size, block + row * shape.stride, shape.padded);
   }
 }
 
-void scatter_rows(const HeadShape& shape, const float* block, int64_t rows, const Tensor& target) {
+void scatter_rows(const HeadShape shape, const float* block, int64_t rows, const Tensor target) {
   for (int64_t row = 0; row < rows; ++row) {
+    prefetch(corner(target, std::min(row + kRowsAhead, rows - 1)).data, shape.size * size_of(target.dtype));
     copy_row(as_row(block + row * shape.stride), corner(target, row), shape.size);
   }
 }
@@ -49,7 +52,8 @@ void strip_to_rows(const HeadShape& shape, const float* strip, float* block) {
   transpose(strip, kStrip, shape.padded, kStrip, block, shape.stride);
 }
 
-void dot_rows(const HeadShape& shape, const float* block, int64_t rows, const float* strip, float* out, int64_t out_stride) {
+void dot_rows(const HeadShape& shape, const float* block, int64_t rows, const float* strip, float* out,
+              int64_t out_stride) {
   multiply_strip({.left = block,
                   .left_row_stride = shape.stride,
                   .right = strip,
@@ -59,7 +63,8 @@ void dot_rows(const HeadShape& shape, const float* block, int64_t rows, const fl
                   .out_stride = out_stride});
 }
 
-void add_weighted_rows(const HeadShape& shape, const float* block, int64_t rows, const float* weights, int64_t weight_stride, float* strip) {
+void add_weighted_rows(const HeadShape& shape, const float* block, int64_t rows, const float* weights,
+                       int64_t weight_stride, float* strip) {
   multiply_strip({.left = block,
                   .left_depth_stride = shape.stride,
                   .right = weights,

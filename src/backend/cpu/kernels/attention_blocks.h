@@ -7,8 +7,9 @@
 #include <utility>
 
 #include "backend/cpu/context.h"
-#include "backend/cpu/kernels/rows.h"
 #include "backend/cpu/kernels/micro_kernels.h"
+#include "backend/cpu/kernels/prefetcher.h"
+#include "backend/cpu/kernels/rows.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace gptsmith::cpu::HWY_NAMESPACE {
@@ -39,7 +40,9 @@ class Carver {
  public:
   explicit Carver(const Tensor& memory = {}) : memory_(memory) {}
 
-  float* take(int64_t floats) { return memory_.slice(std::exchange(used_, used_ + floats), floats).as<float>(); }
+  float* take(int64_t floats) {
+    return memory_.slice(std::exchange(used_, used_ + floats), floats).as<float>();
+  }
   int64_t used() const { return used_; }
 
  private:
@@ -58,17 +61,19 @@ Tensor take_scratch_for(Context& context, const HeadShape& shape) {
 int64_t longest_sequence(const Sequences& sequences);
 
 // block[row][channel] = source[row][channel], with zeros for the padding channels.
-void gather_rows(const HeadShape& shape, const Tensor& source, int64_t rows, float* block);
-void scatter_rows(const HeadShape& shape, const float* block, int64_t rows, const Tensor& target);
+void gather_rows(HeadShape shape, Tensor source, int64_t rows, float* block);
+void scatter_rows(HeadShape shape, const float* block, int64_t rows, Tensor target);
 
 // strip[channel][row] = factor block[row][channel], with zeros for the rows up to kStrip that are missing.
 void rows_to_strip(const HeadShape& shape, float* block, int64_t rows, float factor, float* strip);
 void strip_to_rows(const HeadShape& shape, const float* strip, float* block);
 
 // out[row][query] = block[row] . strip[...][query]
-void dot_rows(const HeadShape& shape, const float* block, int64_t rows, const float* strip, float* out, int64_t out_stride);
+void dot_rows(const HeadShape& shape, const float* block, int64_t rows, const float* strip, float* out,
+              int64_t out_stride);
 // strip[channel][query] += the sum over rows of block[row][channel] weights[row][query]
-void add_weighted_rows(const HeadShape& shape, const float* block, int64_t rows, const float* weights, int64_t weight_stride, float* strip);
+void add_weighted_rows(const HeadShape& shape, const float* block, int64_t rows, const float* weights,
+                       int64_t weight_stride, float* strip);
 
 // Sets scores[key][query] to minus infinity where key > diagonal + query.
 void hide_future(float* scores, int64_t stride, int64_t keys, int64_t diagonal);

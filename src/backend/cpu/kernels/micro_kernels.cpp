@@ -83,7 +83,11 @@ template <typename Words>
 void multiply_packed(const TileJob* shared_job) {
   const TileJob job = *shared_job;
   Tile<typename Words::Sum> tile;
-  for_each_register([&](int64_t row, int64_t vector) GPTSMITH_INLINE { tile[row][vector] = Words::zero(); });
+  for_each_register([&](int64_t row, int64_t vector) GPTSMITH_INLINE {
+    tile[row][vector] = Words::zero();
+    if (vector * kLanes % 16 == 0) __builtin_prefetch(job.previous + row * kSumStride + vector * kLanes);
+  });
+#pragma GCC unroll 4
   for (int64_t step = 0; step < job.steps; ++step) {
     for_each_register([&](int64_t row, int64_t vector) GPTSMITH_INLINE {
       const Floats left = splat(job.left[row * words_per_block(Words::kPrecision) + step]);
@@ -107,6 +111,7 @@ HWY_INLINE void multiply_rows(const StripProduct& product, int64_t first_row) {
     const float* earlier = out + row * product.out_stride + vector * kLanes;
     tile[row][vector] = product.write == Write::accumulate ? load(earlier) : zeros();
   });
+#pragma GCC unroll 2
   for (int64_t step = product.depth; step > 0; --step) {
     for_each_register<kRows>([&](int64_t row, int64_t vector) GPTSMITH_INLINE {
       const Floats value = splat(left[row * product.left_row_stride]);

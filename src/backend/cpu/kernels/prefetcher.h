@@ -13,12 +13,13 @@ class Prefetcher {
  public:
   // The first rows and columns of a corner().
   void add(const Tensor& matrix, int64_t rows, int64_t columns) {
+    if (rows <= 0) return;
     regions_[count_++] = {matrix.data, bytes_of(matrix.dtype, columns),
                           bytes_of(matrix.dtype, matrix.columns), rows};
     rows_ += rows;
   }
 
-  // After that many calls of advance(), all has been asked for.
+  // After that many calls of advance(), all has been asked for. It must not be called more often.
   void spread_over(int64_t calls) { calls_ = calls; }
 
   HWY_INLINE void advance() {
