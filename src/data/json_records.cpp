@@ -112,7 +112,9 @@ class JsonRecords final : public RecordReader {
       const size_t length = json_value_length(rest);
       if (length == std::string_view::npos) return;
       simdjson::dom::element record;
-      if (parser.parse(rest.data(), length).get(record) == simdjson::SUCCESS) add_fields(record, "", fields);
+      const std::string_view json = rest.substr(0, length);
+      if (parser.parse(json.data(), json.size()).get(record) == simdjson::SUCCESS)
+        add_fields(record, "", fields);
       rest.remove_prefix(length);
     }
   }
@@ -191,7 +193,7 @@ class JsonRecords final : public RecordReader {
     const std::string_view text = buffer_.unread();
     for (size_t quote = text.find('"'); quote != std::string_view::npos;) {
       const size_t length = json_string_length(text.substr(quote));
-      if (length == std::string_view::npos || length > kStreamedRecordBytes / 2) {
+      if (length > kStreamedRecordBytes / 2) {  // npos too.
         const std::string start = mended_json(text.substr(0, quote), false) + R"(""})";
         if (parser_.parse(start).get(record_) != simdjson::SUCCESS) break;
         return quote + 1;

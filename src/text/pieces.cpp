@@ -57,12 +57,12 @@ uint64_t mask_of(Comparison comparison) {
 #endif
 }
 
-ClassMasks ascii_masks(const char* block) {
+ClassMasks ascii_masks(std::string_view text) {
   ClassMasks masks;
 #pragma GCC unroll 4
   for (size_t at = 0; at < kMaskBytes; at += sizeof(SixteenUnsigned)) {
     SixteenUnsigned bytes;
-    std::memcpy(&bytes, block + at, sizeof(bytes));
+    std::memcpy(&bytes, &text[at], sizeof(bytes));
     masks.letters |= mask_of((bytes | 0x20) - 'a' < 26) << at;
     masks.numbers |= mask_of(bytes - '0' < 10) << at;
     masks.whitespace |= mask_of(bytes - '\t' < 5) << at;
@@ -91,7 +91,7 @@ int add_other_characters(std::string_view text, ClassMasks& masks) {
 
 // Where pieces are known to end in the block at the start of `text`, which is the start of a piece.
 uint64_t piece_ends(std::string_view text) {
-  ClassMasks masks = ascii_masks(text.data());
+  ClassMasks masks = ascii_masks(text);
   const int classified = add_other_characters(text, masks);
   if (classified < 3) return 0;
 

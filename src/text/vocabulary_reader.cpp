@@ -180,8 +180,8 @@ std::vector<SpeltPair> merges_in(std::string_view text, const Path& path) {
   for (size_t start = 0; start < text.size();) {
     const size_t end = std::min(text.find('\n', start), text.size());
     const std::string_view line = text.substr(start, end - start);
-    if (!line.empty() && !(start == 0 && line.starts_with("#version")))
-      merges.push_back(split_merge(line, path));
+    const bool is_version = start == 0 && line.starts_with("#version");
+    if (!line.empty() && !is_version) merges.push_back(split_merge(line, path));
     start = end + 1;
   }
   if (merges.empty()) throw InputError("{} holds no merges", path.string());
