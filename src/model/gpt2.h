@@ -54,7 +54,7 @@ class Gpt2 {
   Arena& arena() const { return arena_; }
   const ModelConfig& config() const { return config_; }
 
-  void train(const TrainingPass& pass) const;
+  void train(const TrainingPass& training) const;
 
   // The final norm's output, [N, C]. With a cache, the batch holds each stream's next tokens, and they join
   // it.
