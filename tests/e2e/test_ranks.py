@@ -162,8 +162,8 @@ def test_optimizer_memory_falls_with_the_ranks_as_planned(gptsmith):
     plans = {ranks: gptsmith.json("plan", *shape, "--threads", 1, "--ranks", ranks) for ranks in (1, 2, 4)}
     for ranks, plan in plans.items():
         assert plan["optimizer_bytes"] == pytest.approx(plans[1]["optimizer_bytes"] / ranks, rel=0.03)
-    measured = gptsmith.json("bench", *shape, "--threads", 1, "--ranks", 4, "--steps", 1)
-    assert measured["requested_bytes"] == plans[4]["total_bytes"]
+    measured = gptsmith.json("bench", *shape, "--threads", 1, "--ranks", 2, "--steps", 1)
+    assert measured["requested_bytes"] == plans[2]["total_bytes"]
 
 
 class TwoHosts:

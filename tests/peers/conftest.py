@@ -3,6 +3,7 @@
 from pathlib import Path
 
 import pytest
+import torch  # noqa: F401 - First, or a wheel loads the system's C++ library, which is too old for it.
 from huggingface_hub import snapshot_download
 
 
