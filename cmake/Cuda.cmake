@@ -1,6 +1,7 @@
 # Builds the CUDA back end. src/backend/cuda/CMakeLists.txt includes this.
 
 find_package(CUDAToolkit 13 REQUIRED GLOBAL)
+# Code for 8.0 runs on all of Ampere and Ada. For cards after Hopper, the driver compiles the code for 9.0 again.
 set(CMAKE_CUDA_ARCHITECTURES 80-real 90 CACHE STRING "The cards to compile for")
 if(NOT CMAKE_CUDA_COMPILER)
   set(CMAKE_CUDA_COMPILER ${CUDAToolkit_NVCC_EXECUTABLE})
@@ -10,17 +11,24 @@ enable_language(CUDA)
 set(CMAKE_CUDA20_STANDARD_COMPILE_OPTION -std=c++20)
 set(CMAKE_CUDA20_EXTENSION_COMPILE_OPTION -std=c++20)
 
-# nvcc spends seconds on the headers of each unit, once for each card, so all the kernels make one unit.
-file(GLOB kernel_sources CONFIGURE_DEPENDS kernels/*.cu)
-list(TRANSFORM kernel_sources REPLACE ".+" "#include \"\\0\"\n")
-string(JOIN "" all_kernels ${kernel_sources})
-file(CONFIGURE OUTPUT kernels.cu CONTENT "${all_kernels}")
-add_library(gptsmith_cuda_kernels OBJECT ${CMAKE_CURRENT_BINARY_DIR}/kernels.cu)
-set_target_properties(gptsmith_cuda_kernels PROPERTIES GPTSMITH_PORTABLE_KERNELS "${all_kernels}")
-target_include_directories(gptsmith_cuda_kernels PRIVATE ${PROJECT_SOURCE_DIR}/src)
-target_compile_options(gptsmith_cuda_kernels PRIVATE --expt-relaxed-constexpr
-                       -Xptxas=--warn-on-spills,--warn-on-local-memory-usage
-                       $<$<BOOL:${GPTSMITH_WERROR}>:--Werror=all-warnings>)
+# Defines gptsmith_cuda_FOLDER. nvcc spends seconds on the headers of each unit, once for each card, so a folder
+# is always one unit. A kernel that spills registers draws a warning.
+function(gptsmith_kernels folder)
+  file(GLOB sources CONFIGURE_DEPENDS ${folder}/*.cu)
+  list(TRANSFORM sources REPLACE ".+" "#include \"\\0\"\n")
+  string(JOIN "" includes ${sources})
+  file(CONFIGURE OUTPUT ${folder}.cu CONTENT "${includes}")
+  add_library(gptsmith_cuda_${folder} OBJECT ${CMAKE_CURRENT_BINARY_DIR}/${folder}.cu)
+  set_target_properties(gptsmith_cuda_${folder} PROPERTIES GPTSMITH_INCLUDES "${includes}")
+  target_include_directories(gptsmith_cuda_${folder} PRIVATE ${PROJECT_SOURCE_DIR}/src)
+  target_compile_options(gptsmith_cuda_${folder} PRIVATE --expt-relaxed-constexpr
+                         -Xptxas=--warn-on-spills,--warn-on-local-memory-usage
+                         $<$<BOOL:${GPTSMITH_WERROR}>:--Werror=all-warnings>)
+endfunction()
+
+gptsmith_kernels(kernels)
+gptsmith_kernels(hopper)
+set_target_properties(gptsmith_cuda_hopper PROPERTIES CUDA_ARCHITECTURES 90a-real)
 
 file(GLOB host_sources CONFIGURE_DEPENDS host/*.cpp)
 add_library(gptsmith_cuda_host OBJECT ${host_sources})
@@ -45,6 +53,7 @@ else()
   message(WARNING "cudnn.h or cudnn_frontend.h was not found, so attention will be slower. See docs/gpu.md.")
 endif()
 
-target_sources(gptsmith_cuda PRIVATE $<TARGET_OBJECTS:gptsmith_cuda_kernels> $<TARGET_OBJECTS:gptsmith_cuda_host>
-               $<TARGET_OBJECTS:gptsmith_cuda_nvidia>)
+foreach(folder kernels hopper host nvidia)
+  target_sources(gptsmith_cuda PRIVATE $<TARGET_OBJECTS:gptsmith_cuda_${folder}>)
+endforeach()
 target_link_libraries(gptsmith_cuda PRIVATE CUDA::cudart_static ${CMAKE_DL_LIBS})

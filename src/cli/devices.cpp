@@ -32,8 +32,9 @@ Traits device_traits(const DeviceSettings& settings) {
 std::unique_ptr<Backend> open_device(const DeviceSettings& settings, int local_rank) {
   if (chosen_device(settings) == Device::cpu) return cpu::make_backend(cpu_options(settings));
   // A scheduler may show each rank its own GPU alone.
-  return cuda::make_backend(
-      {.gpu = cuda::gpu_count() == 1 ? 0 : local_rank, .precision = settings.precision});
+  return cuda::make_backend({.gpu = cuda::gpu_count() == 1 ? 0 : local_rank,
+                             .precision = settings.precision,
+                             .kernels = settings.kernels.value_or("")});
 }
 
 void declare_weight_type(Flags& flags, WeightType& type) {

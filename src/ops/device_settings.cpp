@@ -14,7 +14,9 @@ void DeviceSettings::declare(Flags& flags) {
                "The arithmetic of matrix products; auto is the fastest that trains as well as fp32");
   flags.count("threads", threads, "CPU threads; by default, the cores that this process may use")
       .between(1, 1024);
-  flags.text("kernels", kernels, "The CPU instruction set, such as avx2; by default, the best")
+  flags
+      .text("kernels", kernels,
+            "The code path, such as avx2, or tiled with --device cuda; by default, the best")
       .shown_as("NAME");
 }
 

@@ -16,6 +16,7 @@ struct Case {
 
 struct Cases {
   bool small_shapes = false;
+  bool wide_shapes = false;
   std::vector<Case> list;
 
   void add(std::string name, std::function<void(Trial&)> body) {

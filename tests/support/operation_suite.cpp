@@ -52,7 +52,7 @@ void judge(const Case& test_case, Backend& backend, const SuiteOptions& options,
 }  // namespace
 
 std::vector<CaseResult> run_operation_suite(Backend& backend, const SuiteOptions& options) {
-  Cases cases{.small_shapes = options.small_shapes};
+  Cases cases{.small_shapes = options.small_shapes, .wide_shapes = options.wide_shapes};
   add_row_cases(cases);
   add_product_cases(cases);
   add_attention_cases(cases);

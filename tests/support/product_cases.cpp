@@ -244,6 +244,11 @@ void add_product_cases(Cases& cases) {
     cases.add("LinearBackward" + size,
               [=](Trial& t) { check_linear_backward(t, shape, t.random(shape.rows, shape.in, 2)); });
   }
+  if (cases.wide_shapes) {
+    cases.add("Linear, wide", [](Trial& t) { check_linear(t, {130, 576, 512}); });
+    cases.add("LinearBackward, wide",
+              [](Trial& t) { check_linear_backward(t, {130, 512, 512}, t.random(130, 512, 2)); });
+  }
   cases.add("LinearBackward with GELU at extremes", check_gelu_slope_at_extremes);
   cases.add("Linear with special values", check_special_rows);
 

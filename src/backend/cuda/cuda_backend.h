@@ -11,6 +11,8 @@ namespace gptsmith::cuda {
 struct Options {
   int gpu = 0;  // Among those that CUDA_VISIBLE_DEVICES leaves.
   Precision precision = Precision::automatic;
+  // The fastest kind of kernels to allow: hopper, cudnn or tiled. Empty means cudnn.
+  std::string kernels;
 };
 
 // Whether the program was built with CUDA.

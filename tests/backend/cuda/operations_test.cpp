@@ -31,5 +31,18 @@ TEST_P(GpuOperations, GiveTheSameBitsInAnyThreadOrderAndAtAnyAddress) {
 INSTANTIATE_TEST_SUITE_P(, GpuOperations, testing::Values(Precision::fp32, Precision::tf32, Precision::bf16),
                          [](const auto& test) { return std::string(name_of(test.param)); });
 
+TEST_F(EmulatedGpu, HoppersKernelsPassTheSuiteInAnyThreadOrder) {
+  machine.capability = 90;
+  const auto gpu = cuda::make_backend({.kernels = "hopper"});
+  EXPECT_CONTAINS(gpu->describe().kernels, "hopper");
+  EXPECT_EQ(describe_failures(run_operation_suite(*gpu, {.wide_shapes = true, .filter = "wide"})), "");
+  const auto first = run_operation_suite(*gpu, {.filter = "heads of 64"});
+  EXPECT_EQ(describe_failures(first), "");
+  machine.order_seed = 1;
+  EXPECT_EQ(
+      describe_differences(first, run_operation_suite(*gpu, {.filter = "heads of 64", .digests_only = true})),
+      "");
+}
+
 }  // namespace
 }  // namespace gptsmith::test

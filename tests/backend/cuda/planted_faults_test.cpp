@@ -104,6 +104,11 @@ TEST_F(PlantedFaults, AnImpossibleLaunchIsCaught) {
   EXPECT_CONTAINS(failure_with({1, kBlock, 200 * kKiB}), "too much shared memory");
 }
 
+TEST_F(PlantedFaults, TouchingDeviceMemoryFromTheHostIsCaught) {
+  const DeviceMemory memory = gpu.allocate(4);
+  EXPECT_DEATH(*static_cast<volatile std::byte*>(memory.get()) = {}, "");
+}
+
 TEST_F(PlantedFaults, AMissingWaitBetweenStreamsIsCaught) {
   const DeviceMemory memory = gpu.allocate(4);
   const cuda::Stream other;

@@ -30,11 +30,13 @@ GpuBackend::GpuBackend(const Options& options)
       card_(select_card(gpu_)),
       precision_(resolve_precision(options)),
       traits_(cuda::traits(options)),
-      transfers_(stream_.get()) {
+      transfers_(stream_.get()),
+      queue_{.stream = stream(), .multiprocessors = card_.multiprocessors} {
   if (options.precision == Precision::automatic && precision_ != Precision::bf16) {
     notice("{} has no bf16 arithmetic, so it computes in {}", card_.name, name_of(precision_));
   }
-  open_fast_paths();
+  open_fast_paths(options.kernels.empty() ? "cudnn" : options.kernels);
+  stream_.finish();
   if (!environment("GPTSMITH_GPU_TIMELINE").empty()) timeline_.emplace(stream());
 }
 
@@ -44,27 +46,41 @@ GpuBackend::~GpuBackend() {
   if (timeline_) print_message(timeline_->table());
 }
 
-void GpuBackend::open_fast_paths() {
-  SelfCheck self_check(stream(), transfers_, precision_);
+void GpuBackend::open_fast_paths(std::string_view kernels) {
+  if (kernels != "hopper" && kernels != "cudnn" && kernels != "tiled") {
+    throw InputError("--kernels {} is not for a GPU; use hopper, cudnn or tiled", kernels);
+  }
+  SelfCheck check(queue_, transfers_, precision_);
   const auto path_of = [](auto& library) {
     return [&library](const auto& op, const Queue& queue) { return library->try_run(op, queue); };
   };
+
   cublas_.emplace(precision_ == Precision::tf32);
-  if (!passes("cuBLASLt", "matrix products will be many times slower",
-              [&] { self_check.products(path_of(cublas_)); })) {
-    cublas_.reset();
-  }
-  if (precision_ == Precision::bf16 && !passes("cuDNN", "attention will be slower", [&] {
-        cudnn_.emplace(stream());
-        self_check.attention(path_of(cudnn_), path_of(cudnn_));
-      })) {
-    cudnn_.reset();
-  }
-  stream_.finish();
+  const auto check_cublas = [&] { check.products(path_of(cublas_)); };
+  if (!passes("cuBLASLt", "matrix products will be many times slower", check_cublas)) cublas_.reset();
+  if (precision_ != Precision::bf16 || kernels == "tiled") return;
+
+  const auto check_cudnn = [&] {
+    cudnn_.emplace(stream());
+    check.attention(path_of(cudnn_), path_of(cudnn_));
+  };
+  if (!passes("cuDNN", "attention may be slower", check_cudnn)) cudnn_.reset();
+  if (card_.capability != kernels::hopper::kCapability || kernels != "hopper") return;
+
+  const auto hopper = [](const auto& op, const Queue& queue) {
+    if (!kernels::hopper::suits(op)) return false;
+    kernels::hopper::run(op, queue);
+    return true;
+  };
+  uses_hopper_ = passes("The code for Hopper", "training will be slower", [&] {
+    check.attention(hopper, hopper);
+    check.gelu_products(hopper, hopper);
+  });
 }
 
 DeviceDescription GpuBackend::describe() const {
   std::string kernels = fmt::format("sm_{}", card_.capability);
+  if (uses_hopper_) kernels += " hopper";
   if (cublas_) kernels += fmt::format(" cublas-{}", cublas_->version());
   if (cudnn_) kernels += fmt::format(" cudnn-{}", cudnn_->version());
   return {.device = "cuda",
@@ -92,7 +108,7 @@ void GpuBackend::run(const Operation& operation) {
     throw Error("{} needs {} bytes of workspace, and has {}", name_of(operation), needed, workspace_.size());
   }
   make_current();
-  queue_ = {stream(), workspace_.first(needed)};
+  queue_.scratch = workspace_.first(needed);
   dispatch(operation);
 }
 

@@ -32,7 +32,7 @@ class GpuBackend final : public Backend {
   void check_after_waits(std::function<void()> check) { after_wait_ = std::move(check); }
 
  private:
-  void open_fast_paths();
+  void open_fast_paths(std::string_view kernels);
 
   // operations.cpp: each operation as a series of kernels.
   void dispatch(const Operation& operation);
@@ -45,11 +45,11 @@ class GpuBackend final : public Backend {
   void execute(const Zero& op);
   template <typename Op>
   void launch(const Op& op);
-  void launch_fastest(const Product& op);
-  void launch_fastest(const Attention& op);
-  void launch_fastest(const AttentionBackward& op);
+
   template <typename Op>
-  void launch_fastest(const Op& op);
+  bool try_on_hopper(const Op& op);
+  template <typename Op, typename Work>
+  void timed(const Op& op, const Work& work);
 
   int gpu_;
   Card card_;
@@ -59,6 +59,7 @@ class GpuBackend final : public Backend {
   Transfers transfers_;
   std::optional<Cublas> cublas_;  // A fast path is absent if it does not apply, or if it failed its check.
   std::optional<CudnnAttention> cudnn_;
+  bool uses_hopper_ = false;
   std::optional<Timeline> timeline_;
   std::function<void()> after_wait_;
   std::span<std::byte> workspace_;

@@ -1,12 +1,15 @@
 // Each operation as a series of kernels, and each kernel by the fastest path that takes it.
+#include "backend/cuda/hopper/hopper.h"
 #include "backend/cuda/host/gpu_backend.h"
 #include "backend/cuda/host/status.h"
 #include "backend/cuda/scratch.h"
-#include "core/error.h"
 #include "ops/cost.h"
 
 namespace gptsmith::cuda {
 namespace {
+
+template <typename Op>
+constexpr bool kIsAttention = std::is_same_v<Op, Attention> || std::is_same_v<Op, AttentionBackward>;
 
 // How the timeline lists a kernel.
 struct Listing {
@@ -16,6 +19,10 @@ struct Listing {
 
 Listing listing_of(const Operation& op) { return {std::string(name_of(op)), cost_of(op).flops}; }
 Listing listing_of(const GeluBackward& /*op*/) { return {"GELU backward"}; }
+Listing listing_of(const Linear& op) { return {"product and GELU", cost_of(op).flops}; }
+Listing listing_of(const InputGradient& op) {
+  return {"product and GELU backward", 2 * static_cast<double>(op.d_out.rows * op.weight.count())};
+}
 Listing listing_of(const CrossEntropy& /*op*/) { return {"cross-entropy"}; }
 Listing listing_of(const ColumnSums& op) { return {fmt::format("sums of {} columns", op.input.columns)}; }
 
@@ -40,42 +47,42 @@ Tensor logits_space(const HeadLoss& op, const Queue& queue) {
 
 }  // namespace
 
+template <typename Op, typename Work>
+void GpuBackend::timed(const Op& op, const Work& work) {
+  if (!timeline_) return work();
+  auto [label, flops] = listing_of(op);
+  timeline_->time(std::move(label), flops, work);
+}
+
+template <typename Op>
+bool GpuBackend::try_on_hopper(const Op& op) {
+  if (!uses_hopper_ || !kernels::hopper::suits(op)) return false;
+  timed(op, [&] { kernels::hopper::run(op, queue_); });
+  return true;
+}
+
 template <typename Op>
 void GpuBackend::launch(const Op& op) {
-  if (!timeline_) return launch_fastest(op);
-  auto [label, flops] = listing_of(op);
-  timeline_->time(std::move(label), flops, [&] { launch_fastest(op); });
-}
-
-template <typename Op>
-void GpuBackend::launch_fastest(const Op& op) {
-  kernels::run(op, queue_);
-}
-
-void GpuBackend::launch_fastest(const Product& op) {
-  if (!cublas_ || !cublas_->try_run(op, queue_)) kernels::run(op, queue_);
-}
-
-void GpuBackend::launch_fastest(const Attention& op) {
-  if (!cudnn_ || !cudnn_->try_run(op, queue_)) kernels::run(op, queue_);
-}
-
-void GpuBackend::launch_fastest(const AttentionBackward& op) {
-  if (!cudnn_ || !cudnn_->try_run(op, queue_)) kernels::run(op, queue_);
+  if constexpr (kIsAttention<Op>) {
+    if (try_on_hopper(op)) return;
+  }
+  timed(op, [&] {
+    if constexpr (kIsAttention<Op>) {
+      if (cudnn_ && cudnn_->try_run(op, queue_)) return;
+    } else if constexpr (std::is_same_v<Op, Product>) {
+      if (cublas_ && cublas_->try_run(op, queue_)) return;
+    }
+    kernels::run(op, queue_);
+  });
 }
 
 template <typename Op>
 void GpuBackend::execute(const Op& op) {
-  if constexpr (std::is_same_v<Op, LayerNorm> || std::is_same_v<Op, LayerNormBackward>) {
-    if (op.input.columns > kMaxNormWidth) {
-      throw InputError("a GPU takes a --width of at most {}, not {}; use --device cpu", kMaxNormWidth,
-                       op.input.columns);
-    }
-  }
   launch(op);
 }
 
 void GpuBackend::execute(const Linear& op) {
+  if (try_on_hopper(op)) return;
   Tensor bias = op.bias;
   if (bias.dtype != op.out.dtype) {
     bias = {&queue_.scratch[matmul_scratch(op.out.count())], op.out.dtype, 1, op.bias.columns};
@@ -93,6 +100,7 @@ void GpuBackend::execute(const LinearBackward& op) {
                  .right = op.d_out,
                  .addend = addend_for(op.d_weight, op.write),
                  .out = op.d_weight});
+  if (try_on_hopper(InputGradient{op.d_out, op.weight, op.gelu_input, op.d_input})) return;
   launch(Product{.left = op.d_out, .right = op.weight, .transpose_right = true, .out = op.d_input});
   if (op.gelu_input) launch(GeluBackward{.input = op.gelu_input, .gradient = op.d_input});
 }

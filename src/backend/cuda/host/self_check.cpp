@@ -17,12 +17,13 @@ void require_run(const FastPath<Op>& path, const Op& op, const Queue& queue) {
 
 // The tolerances are several times the rounding of either side. A wrong layout or a broken kernel is off by
 // about 1.
-SelfCheck::SelfCheck(cudaStream_t stream, Transfers& transfers, Precision precision)
+SelfCheck::SelfCheck(const Queue& queue, Transfers& transfers, Precision precision)
     : transfers_(transfers),
       dtype_(precision == Precision::bf16 ? DType::bf16 : DType::f32),
-      tolerance_(precision == Precision::fp32 ? 1e-5 : 1e-2) {
+      tolerance_(precision == Precision::fp32 ? 1e-5 : 1e-2),
+      queue_(queue) {
   const Tensor scratch = allocate(DType::f32, 1, kMiB);
-  queue_ = {stream, {scratch.data, static_cast<size_t>(scratch.bytes())}};
+  queue_.scratch = {scratch.data, static_cast<size_t>(scratch.bytes())};
 }
 
 void SelfCheck::products(const FastPath<Product>& path) {
@@ -71,6 +72,30 @@ void SelfCheck::attention(const FastPath<Attention>& forward, const FastPath<Att
   require_run(backward, fast_backward, queue_);
   kernels::run(plain_backward, queue_);
   require_close("attention's gradient", fast_backward.d_qkv, plain_backward.d_qkv);
+}
+
+void SelfCheck::gelu_products(const FastPath<Linear>& forward, const FastPath<InputGradient>& backward) {
+  const Tensor input = random(dtype_, 128, 512);
+  const Tensor plain = random(dtype_, 128, 256);
+  const Linear linear{.input = input,
+                      .weight = random(dtype_, 512, 256),
+                      .bias = random(DType::f32, 1, 256),
+                      .out = random_like(plain),
+                      .activated = random_like(plain)};
+  require_run(forward, linear, queue_);
+  const Tensor bias = random(dtype_, 1, 256);
+  kernels::run(Copy{.source = linear.bias, .target = bias}, queue_);
+  kernels::run(Product{.left = input, .right = linear.weight, .bias = bias, .out = plain}, queue_);
+  require_close("a product", linear.out, plain);
+  kernels::run(Gelu{.input = plain, .out = plain}, queue_);
+  require_close("GELU", linear.activated, plain);
+
+  const InputGradient gradient{input, random(dtype_, 256, 512), random_like(plain), random_like(plain)};
+  require_run(backward, gradient, queue_);
+  kernels::run(Product{.left = input, .right = gradient.weight, .transpose_right = true, .out = plain},
+               queue_);
+  kernels::run(GeluBackward{.input = gradient.gelu_input, .gradient = plain}, queue_);
+  require_close("GELU's gradient", gradient.d_input, plain);
 }
 
 Tensor SelfCheck::allocate(DType dtype, int64_t rows, int64_t columns) {

@@ -3,8 +3,8 @@
 
 #include <functional>
 
+#include "backend/cuda/hopper/hopper.h"
 #include "backend/cuda/host/transfers.h"
-#include "backend/cuda/kernels/kernels.h"
 
 namespace gptsmith::cuda {
 
@@ -15,10 +15,11 @@ using FastPath = std::function<bool(const Op&, const Queue&)>;
 // Each check throws an Error that says what went wrong.
 class SelfCheck {
  public:
-  SelfCheck(cudaStream_t stream, Transfers& transfers, Precision precision);
+  SelfCheck(const Queue& queue, Transfers& transfers, Precision precision);
 
   void products(const FastPath<Product>& path);
   void attention(const FastPath<Attention>& forward, const FastPath<AttentionBackward>& backward);
+  void gelu_products(const FastPath<Linear>& forward, const FastPath<InputGradient>& backward);
 
  private:
   Tensor allocate(DType dtype, int64_t rows, int64_t columns);

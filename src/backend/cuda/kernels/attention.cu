@@ -3,96 +3,11 @@
 // A block owns 64 rows and 64 channels of one head's result. A wider head is cut into slabs of 64 channels,
 // and each slab's block computes the scores anew: GPT-2's heads are 64 wide, and one kernel then serves every
 // size.
+#include "backend/cuda/kernels/attention.cuh"
 #include "backend/cuda/kernels/tiles.cuh"
-#include "backend/cuda/scratch.h"
 
 namespace gptsmith::cuda::kernels {
 namespace {
-
-// What all blocks share.
-struct AttentionShape {
-  const Sequence* sequences;
-  int heads;
-  int head_size;
-  int slabs;
-  int tiles;  // Of the longest sequence.
-  float scale;
-  int64_t blocks;
-
-  template <typename Op>
-  explicit AttentionShape(const Op& op)
-      : sequences(op.sequences.on_device.template as<Sequence>()),
-        heads(static_cast<int>(op.heads)),
-        head_size(static_cast<int>(op.out.columns / op.heads)),
-        slabs(static_cast<int>(divide_up(head_size, kTile))),
-        tiles(static_cast<int>(divide_up(longest(op.sequences), kTile))),
-        scale(1 / std::sqrt(static_cast<float>(head_size))),
-        blocks(std::ssize(op.sequences.on_host) * heads * slabs * tiles) {}
-};
-
-enum class Part : uint8_t { query, key, value };
-
-// One block's place. The blocks of a head are neighbours, so they find its keys in the cache.
-struct AttentionBlock {
-  AttentionShape shape;
-  int tile;
-  int slab;
-  int head;
-  Sequence sequence;
-
-  __device__ explicit AttentionBlock(const AttentionShape& all) : shape(all) {
-    const auto index = static_cast<int>(block_index());
-    tile = index % all.tiles;
-    slab = index / all.tiles % all.slabs;
-    head = index / all.tiles / all.slabs % all.heads;
-    sequence = all.sequences[index / all.tiles / all.slabs / all.heads];
-  }
-
-  // This head's channels of some rows.
-  template <typename T>
-  __device__ Window<T> window(const Tensor& tensor, Part part, int begin, int length) const {
-    const int column = (static_cast<int>(part) * shape.heads + head) * shape.head_size;
-    return {row_of<T>(tensor, begin) + column, tensor.columns, length, shape.head_size};
-  }
-
-  template <typename T>
-  __device__ Window<T> window(const Tensor& tensor, Part part = Part::query) const {
-    return window<T>(tensor, part, sequence.begin, sequence.length);
-  }
-
-  // This head's value for each token of the sequence.
-  __device__ float* statistics(const Tensor& tensor) const {
-    return row_of<float>(tensor, sequence.begin) + int64_t{head} * sequence.length;
-  }
-
-  // The first channel of each slab in turn. The block's own comes last, so that it stays in shared memory.
-  __device__ int slab_column(int turn) const { return (slab + 1 + turn) % shape.slabs * kTile; }
-};
-
-// The softmax of a thread's two rows over the keys so far, with scores in base 2.
-struct OnlineSoftmax {
-  float highest[2] = {-INFINITY, -INFINITY};
-  float own_total[2] = {};  // Over this lane's columns only.
-
-  // Turns scores into unnormalised weights, and brings `out` to the same scale.
-  __device__ void weigh(Fragment& scores, Fragment& out) {
-    float latest[2] = {highest[0], highest[1]};
-    scores.for_each(
-        [&](float score, int half, int /*column*/) { latest[half] = fmaxf(latest[half], score); });
-    float shrink[2];
-    repeat<2>([&](int half) {
-      latest[half] = across_lanes<Fragment::kRowLanes>(latest[half], Max{});
-      shrink[half] = fast_exp2(highest[half] - latest[half]);
-      highest[half] = latest[half];
-      own_total[half] *= shrink[half];
-    });
-    scores.for_each([&](float& score, int half, int /*column*/) {
-      score = fast_exp2(score - highest[half]);
-      own_total[half] += score;
-    });
-    out.for_each([&](float& value, int half, int /*column*/) { value *= shrink[half]; });
-  }
-};
 
 template <typename T>
 struct ForwardTiles {
@@ -111,7 +26,7 @@ __global__ void __launch_bounds__(kTileThreads) attention_kernel(Attention op, A
   const Window<T> queries = block.window<T>(op.qkv).from(first_row, 0);
 
   Fragment out;
-  OnlineSoftmax softmax;
+  OnlineSoftmax softmax(shape.scale);
   const int prefix_tiles = (sequence.prefix_length + kTile - 1) / kTile;
   for (int step = 0; step <= prefix_tiles + first_row / kTile; ++step) {
     const bool in_prefix = step < prefix_tiles;
@@ -133,23 +48,13 @@ __global__ void __launch_bounds__(kTileThreads) attention_kernel(Attention op, A
       return in_prefix ? keys - 1 : first_row + Fragment::row(half) - first_key;
     };
     scores.for_each([&](float& score, int half, int column) {
-      score = column <= last_key(half) ? score * (shape.scale * kLog2E) : -INFINITY;
+      if (column > last_key(half)) score = -INFINITY;
     });
     softmax.weigh(scores, out);
     add_weighted(out, scores, tiles.values);
   }
 
-  float share[2];
-  repeat<2>([&](int half) {
-    const float total = across_lanes<Fragment::kRowLanes>(softmax.own_total[half], Sum{});
-    share[half] = 1 / total;
-    const int row = first_row + Fragment::row(half);
-    if (row < sequence.length && block.slab == 0 && Fragment::column(0, 0) == 0) {
-      block.statistics(op.log_sum_exp)[row] = softmax.highest[half] / kLog2E + logf(total);
-    }
-  });
-  out.for_each([&](float& value, int half, int /*column*/) { value *= share[half]; });
-  out.write(block.window<T>(op.out).from(first_row, block.slab * kTile));
+  softmax.finish<T>(out, op, block, first_row);
 }
 
 // With weights P = exp(scale q k' - log_sum_exp), and for each query its offset = d_out . out:
@@ -252,7 +157,7 @@ __global__ void __launch_bounds__(kTileThreads)
     const TilePair<T, false> pair(op, block, offsets, first_query, first_key, first_key == 0);
     add_weighted(d_queries, pair.d_scores, shared_memory<BackwardTiles<T>>().keys);
   }
-  d_queries.write(block.window<T>(op.d_qkv, Part::query).from(first_query, block.slab * kTile));
+  write(d_queries, block.window<T>(op.d_qkv, Part::query).from(first_query, block.slab * kTile));
 }
 
 template <typename T>
@@ -268,8 +173,8 @@ __global__ void __launch_bounds__(kTileThreads)
     add_weighted(d_values, pair.weights, shared_memory<BackwardTiles<T>>().d_out);
     add_weighted(d_keys, pair.d_scores, shared_memory<BackwardTiles<T>>().queries);
   }
-  d_keys.write(block.window<T>(op.d_qkv, Part::key).from(first_key, block.slab * kTile));
-  d_values.write(block.window<T>(op.d_qkv, Part::value).from(first_key, block.slab * kTile));
+  write(d_keys, block.window<T>(op.d_qkv, Part::key).from(first_key, block.slab * kTile));
+  write(d_values, block.window<T>(op.d_qkv, Part::value).from(first_key, block.slab * kTile));
 }
 
 }  // namespace

@@ -44,7 +44,7 @@ struct Scatter {
 
 constexpr int kScatterBlocks = 1024;  // At most, and a power of two.
 constexpr int kMarkWords = 2048;
-constexpr int kScatterGroup = 4;  // Rows in flight. A common token's thousands of rows all fall to one block.
+constexpr int kScatterGroup = 8;  // Rows in flight. A common token's thousands of rows all fall to one block.
 
 // A bit for each of a run of indices.
 struct Marks {
@@ -94,26 +94,25 @@ class MarkReader {
 template <typename T>
 __device__ void add_marked_rows(const Scatter& op, int64_t first_row, MarkReader reader, int column) {
   const int64_t count = op.rows.columns - column;
-  float* open_row = nullptr;
+  int open_index = -1;
   Pack<float> sums{};
   for (bool is_done = false; !is_done;) {
-    float* targets[kScatterGroup];
+    // Nothing here uses what it loads, so all the loads are in flight together.
+    int indices[kScatterGroup];
     Pack<T> addends[kScatterGroup];
     repeat<kScatterGroup>([&](int k) {
       const int place = reader.next();
       is_done = place < 0;
-      targets[k] = nullptr;
-      if (is_done) return;
-      addends[k] = load(row_of<T>(op.rows, first_row + place) + column, count);
-      targets[k] = row_of<float>(op.table, values_of<int32_t>(op.indices)[first_row + place]) + column;
+      indices[k] = is_done ? -1 : values_of<int32_t>(op.indices)[first_row + place];
+      addends[k] = load(row_of<T>(op.rows, first_row + place) + column, is_done ? 0 : count);
     });
     repeat<kScatterGroup>([&](int k) {
-      if (targets[k] != open_row) {
-        if (open_row != nullptr) store(open_row, count, sums);
-        open_row = targets[k];
-        if (open_row != nullptr) sums = load(open_row, count);
+      if (indices[k] != open_index) {
+        if (open_index >= 0) store(row_of<float>(op.table, open_index) + column, count, sums);
+        open_index = indices[k];
+        if (open_index >= 0) sums = load(row_of<float>(op.table, open_index) + column, count);
       }
-      if (open_row != nullptr) sums = make_pack<float>([&](int i) { return sums[i] + addends[k][i]; });
+      sums = make_pack<float>([&](int i) { return sums[i] + addends[k][i]; });
     });
   }
 }

@@ -14,6 +14,7 @@ namespace gptsmith::cuda {
 struct Queue {
   cudaStream_t stream = nullptr;
   std::span<std::byte> scratch;
+  int multiprocessors = 1;
 };
 
 // out = left right (+ bias) (+ addend), summed in f32. If the product is narrower than `out`, it fills the
@@ -54,9 +55,6 @@ struct CrossEntropy {
   bool to_gradient = false;
   float scale = 0;
 };
-
-// A layer norm gives each thread of a block eight channels.
-constexpr int64_t kMaxNormWidth = 4096;
 
 namespace kernels {
 

@@ -33,7 +33,7 @@ bool is_compiled_for_current_gpu(Kernel kernel) {
 // The block's shared memory. It holds rubbish at the start.
 template <typename Layout>
 __device__ Layout& shared_memory() {
-  extern __shared__ __align__(16) unsigned char shared_bytes[];
+  extern __shared__ __align__(1024) unsigned char shared_bytes[];
   return *reinterpret_cast<Layout*>(shared_bytes);
 }
 

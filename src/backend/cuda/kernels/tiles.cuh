@@ -1,25 +1,9 @@
 // Products of 64 x 64 tiles by a block of four warps: on tensor cores in bf16, and by plain FMA in f32.
 #pragma once
 
-#include "backend/cuda/kernels/common.cuh"
+#include "backend/cuda/kernels/fragment.cuh"
 
 namespace gptsmith::cuda::kernels {
-
-constexpr int kTile = 64;
-constexpr int kTileThreads = 4 * kWarp;
-
-// Part of a matrix in global memory.
-template <typename T>
-struct Window {
-  T* first;
-  int64_t stride;
-  int rows;
-  int columns;
-
-  __device__ Window from(int row, int column) const {
-    return {first + row * stride + column, stride, rows - row, columns - column};
-  }
-};
 
 // In shared memory. Rows are padded by 16 bytes, so that eight consecutive ones start in different banks.
 template <typename T>
@@ -43,36 +27,6 @@ struct alignas(16) Tile {
   }
 };
 
-// A thread's share of a tile, in the layout of the tensor cores' sums. A warp has 16 rows; a thread has two
-// of them (its halves), and of each, two neighbouring columns in every eight. Four neighbouring lanes make up
-// a row.
-struct Fragment {
-  static constexpr int kGroups = kTile / 8;
-  static constexpr int kRowLanes = 4;
-  float at[kGroups][4] = {};
-
-  __device__ static int row(int half) { return 16 * warp_index() + lane_index() / kRowLanes + 8 * half; }
-  __device__ static int column(int group, int pair) {
-    return 8 * group + 2 * (lane_index() % kRowLanes) + pair;
-  }
-
-  // Calls visit(value, half, column) for each value.
-  template <typename Visit>
-  __device__ void for_each(const Visit& visit) {
-    repeat<4 * kGroups>([&](int i) { visit(at[i / 4][i % 4], i % 4 / 2, column(i / 4, i % 2)); });
-  }
-
-  // Writes what lies inside the window.
-  template <typename T>
-  __device__ void write(const Window<T>& window) {
-    for_each([&](float value, int half, int at_column) {
-      if (row(half) < window.rows && at_column < window.columns) {
-        assign(window.first[row(half) * window.stride + at_column], value);
-      }
-    });
-  }
-};
-
 // sums += left right'
 __device__ inline void add_dots(Fragment& sums, const Tile<Bf16>& left, const Tile<Bf16>& right) {
   const int lane = lane_index();
@@ -91,18 +45,13 @@ __device__ inline void add_dots(Fragment& sums, const Tile<Bf16>& left, const Ti
 // sums += weights right
 __device__ inline void add_weighted(Fragment& sums, const Fragment& weights, const Tile<Bf16>& right) {
   const int lane = lane_index();
+  const NarrowFragment left(weights);
   repeat<kTile / 16>([&](int k) {
-    // Two groups of sums lie in the very lanes where the tensor cores want a left operand.
-    uint32_t a[4];
-    repeat<4>([&](int i) {
-      const float* pair = &weights.at[2 * k + i / 2][2 * (i % 2)];
-      a[i] = to_bf16_pair(pair[0], pair[1]);
-    });
     repeat<kTile / 16>([&](int n) {
       uint32_t b[4];
       load_transposed_matrices(b, &right.at[16 * k + lane % 16][16 * n + lane / 16 * 8]);
-      multiply_add(sums.at[2 * n], a, b[0], b[1]);
-      multiply_add(sums.at[2 * n + 1], a, b[2], b[3]);
+      multiply_add(sums.at[2 * n], left.at[k], b[0], b[1]);
+      multiply_add(sums.at[2 * n + 1], left.at[k], b[2], b[3]);
     });
   });
 }

@@ -3,8 +3,9 @@
 find_package(Boost REQUIRED COMPONENTS context)
 
 set(backend ${PROJECT_SOURCE_DIR}/src/backend/cuda)
-get_target_property(all_kernels gptsmith_cuda_kernels GPTSMITH_PORTABLE_KERNELS)
-file(CONFIGURE OUTPUT kernels.cpp CONTENT "${all_kernels}")
+get_target_property(kernels gptsmith_cuda_kernels GPTSMITH_INCLUDES)
+get_target_property(hopper gptsmith_cuda_hopper GPTSMITH_INCLUDES)
+file(CONFIGURE OUTPUT kernels.cpp CONTENT "${kernels}${hopper}")
 # A misaligned 16-byte access is an error on a GPU, so it is one here.
 set_source_files_properties(${CMAKE_CURRENT_BINARY_DIR}/kernels.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON
                             COMPILE_OPTIONS "-fsanitize=alignment;-fsanitize-undefined-trap-on-error")

@@ -3,6 +3,7 @@
 //
 // - Blocks, warps and lanes run in shuffled order, and each warp runs as far ahead as its barriers allow.
 // - Fresh device memory and shared memory hold NaN, and there are guard bytes around both.
+// - Host code that touches device memory crashes.
 // - A barrier or shuffle that not all threads reach, a misaligned access and an impossible launch are faults.
 // - Streams run as late as they may, so a missing wait reads stale memory.
 // - The stand-ins for cuBLASLt, cuDNN and NCCL refuse what NVIDIA's documents forbid.

@@ -1,6 +1,8 @@
 // Stands in for the CUDA runtime.
 #include "backend/cuda/emulator/runtime.h"
 
+#include <sys/mman.h>
+
 #include <algorithm>
 #include <condition_variable>
 #include <cstring>
@@ -36,39 +38,52 @@ namespace {
 
 constexpr int kHost = -1;
 
+// Device memory is shut to the host except while a stream runs, so host code that touches it crashes.
 class Allocation {
  public:
-  Allocation(int gpu, int64_t bytes) : gpu_(gpu), bytes_(bytes), memory_(divide_up(bytes, kGuard) + 2) {
-    std::memset(memory_.data(), kPoison, memory_.size() * kGuard);
+  Allocation(int gpu, int64_t bytes)
+      : gpu_(gpu),
+        bytes_(bytes),
+        mapping_(mmap(nullptr, mapped_bytes(), PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0)) {
+    require(mapping_ != MAP_FAILED, "the host is out of memory");
+    std::memset(mapping_, kPoison, mapped_bytes());
+    set_open(false);
   }
+  ~Allocation() { munmap(mapping_, mapped_bytes()); }
+  Allocation(const Allocation&) = delete;
+  Allocation& operator=(const Allocation&) = delete;
 
   int gpu() const { return gpu_; }
   int64_t bytes() const { return bytes_; }
-  unsigned char* begin() { return memory_[1].bytes; }
+  unsigned char* begin() const { return static_cast<unsigned char*>(mapping_) + kGuard; }
 
-  bool has_intact_guards() {
+  void set_open(bool is_open) const {
+    if (gpu_ != kHost) mprotect(mapping_, mapped_bytes(), is_open ? PROT_READ | PROT_WRITE : PROT_NONE);
+  }
+
+  bool has_intact_guards() const {
     const auto is_intact = [](const unsigned char* guard) {
       return guard[0] == kPoison && std::memcmp(guard, guard + 1, kGuard - 1) == 0;
     };
-    return is_intact(memory_[0].bytes) && is_intact(begin() + bytes_);
+    return is_intact(begin() - kGuard) && is_intact(begin() + bytes_);
   }
 
  private:
   static constexpr int64_t kGuard = 256;
   static constexpr unsigned char kPoison = 0xFF;
-  struct alignas(kGuard) Line {
-    unsigned char bytes[kGuard];
-  };
+
+  size_t mapped_bytes() const { return bytes_ + 2 * kGuard; }
 
   int gpu_;
   int64_t bytes_;
-  std::vector<Line> memory_;
+  void* mapping_;
 };
 
 struct Runtime {
   std::mutex mutex;
   std::condition_variable_any changed;
-  std::map<const void*, Allocation> allocations;
+  std::map<const void*, std::unique_ptr<Allocation>> allocations;
+  int running_streams = 0;
   std::list<CUstream_st> streams;  // Kept for ever, because events point to them.
 };
 
@@ -76,6 +91,20 @@ Runtime& runtime() {
   static Runtime one;
   return one;
 }
+
+// While one exists, device memory is open.
+struct RunningStream {
+  RunningStream() {
+    if (runtime().running_streams++ == 0) set_open(true);
+  }
+  ~RunningStream() {
+    if (--runtime().running_streams == 0) set_open(false);
+  }
+
+  static void set_open(bool is_open) {
+    for (const auto& [address, allocation] : runtime().allocations) allocation->set_open(is_open);
+  }
+};
 
 struct ThreadState {
   int gpu = 0;
@@ -94,14 +123,14 @@ cudaError_t status_of(const std::function<void()>& call) {
 bool lies_in(int gpu, const void* address, int64_t bytes) {
   auto found = runtime().allocations.upper_bound(address);
   if (found == runtime().allocations.begin()) return false;
-  Allocation& allocation = (--found)->second;
+  const Allocation& allocation = *(--found)->second;
   return allocation.gpu() == gpu &&
          static_cast<const unsigned char*>(address) + bytes <= allocation.begin() + allocation.bytes();
 }
 
 void* allocate(int gpu, size_t bytes) {
-  Allocation allocation(gpu, static_cast<int64_t>(bytes));
-  void* address = allocation.begin();
+  auto allocation = std::make_unique<Allocation>(gpu, static_cast<int64_t>(bytes));
+  void* address = allocation->begin();
   runtime().allocations.emplace(address, std::move(allocation));
   return address;
 }
@@ -109,8 +138,14 @@ void* allocate(int gpu, size_t bytes) {
 int64_t free_bytes() {
   int64_t bytes = machine().memory_bytes;
   for (const auto& [address, allocation] : runtime().allocations)
-    bytes -= allocation.gpu() == current_gpu() ? allocation.bytes() : 0;
+    bytes -= allocation->gpu() == current_gpu() ? allocation->bytes() : 0;
   return bytes;
+}
+
+// The least that a card of this generation gives a block.
+size_t shared_memory_limit() {
+  if (machine().capability == 90) return 227 * kKiB;
+  return (machine().capability < 80 ? 64 : 99) * kKiB;
 }
 
 void finish(cudaStream_t stream, int64_t tasks) {
@@ -167,6 +202,8 @@ int64_t enqueue(cudaStream_t stream, Task task) {
 }
 
 bool advance(cudaStream_t stream, int64_t tasks) {
+  if (stream->done >= tasks) return true;
+  const RunningStream running;
   try {
     for (; stream->done < tasks; ++stream->done) {
       if (!stream->waiting.front()()) return false;
@@ -193,12 +230,11 @@ cudaError_t enqueue_kernel(cudaStream_t stream, Launch launch) {
     require(launch.blocks > 0 && launch.blocks <= INT32_MAX, "a grid has from 1 to 2^31 - 1 blocks");
     require(launch.threads > 0 && launch.threads <= 1024 && launch.threads % 32 == 0,
             "a block has from 1 to 32 whole warps");
-    require(launch.shared_bytes <= (machine().capability < 80 ? 64 : 99) * kKiB,
-            "too much shared memory for some cards");
+    require(launch.shared_bytes <= shared_memory_limit(), "too much shared memory for some cards");
     enqueue(stream, [launch = std::move(launch)] {
       run_kernel(launch);
       for (auto& [address, allocation] : runtime().allocations) {
-        require(allocation.has_intact_guards(), "a write out of the bounds of an allocation");
+        require(allocation->has_intact_guards(), "a write out of the bounds of an allocation");
       }
       return true;
     });
@@ -230,7 +266,7 @@ cudaError_t cudaGetDeviceProperties(cudaDeviceProp* properties, int gpu) {
   machine().card.copy(properties->name, sizeof properties->name - 1);
   properties->major = machine().capability / 10;
   properties->minor = machine().capability % 10;
-  properties->multiProcessorCount = 4;
+  properties->multiProcessorCount = 2;
   return status_of([&] { require(gpu >= 0 && gpu < machine().gpus, "invalid device ordinal"); });
 }
 

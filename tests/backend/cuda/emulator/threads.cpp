@@ -17,14 +17,16 @@ namespace {
 namespace context = boost::context;
 
 constexpr uint32_t kLanes = 32;
-constexpr size_t kSharedGuard = 256;
-constexpr std::byte kPoison{0xFF};  // NaN in every floating-point type.
+constexpr uint32_t kMaxWarps = 32;
+constexpr size_t kSharedGuard = 1024;  // Also the alignment.
+constexpr std::byte kPoison{0xFF};     // NaN in every floating-point type.
 
 // Where a thread has stopped.
 struct Stop {
-  enum class Kind : uint8_t { end, block, warp, fault } kind = Kind::end;
+  enum class Kind : uint8_t { none, spin, warp, block, end, fault } kind = Kind::none;
   int which = 0;
 
+  bool can_go_on() const { return kind <= Kind::spin; }
   bool operator==(const Stop&) const = default;
 };
 
@@ -59,10 +61,15 @@ class Scheduler {
 
   // Two sets of offers take turns, because a lane may make its next one before the others have read this one.
   const std::array<Offer, kLanes>& meet_warp(Instruction instruction, const Offer& offer) {
-    auto& offers = offers_[threads_[place_.thread].meetings++ % 2];
+    auto& offers = offers_[place_.thread / kLanes][threads_[place_.thread].meetings++ % 2];
     offers[place_.thread % kLanes] = offer;
     stop_at({Stop::Kind::warp, static_cast<int>(instruction)});
     return offers;
+  }
+
+  void spin_until(const std::function<bool()>& is_done) {
+    while (!is_done()) stop_at({Stop::Kind::spin});
+    has_progressed_ = true;
   }
 
   void fault(const char* what) {
@@ -94,48 +101,64 @@ class Scheduler {
 
   void run_block(uint32_t block) {
     place_.block = block;
-    shared_.assign(place_.launch->shared_bytes + 2 * kSharedGuard, kPoison);
-    std::optional<Stop> common;
-    while (!common || common->kind != Stop::Kind::end) {
-      common.reset();
-      for (const uint32_t warp : shuffled(place_.launch->threads / kLanes)) {
-        const Stop stop = run_warp(warp);
-        if (stop != common.value_or(stop)) throw Error("the warps of block {} part ways at a barrier", block);
-        common = stop;
+    std::fill_n(shared_.begin(), place_.launch->shared_bytes + 2 * kSharedGuard, kPoison);
+    const std::span<Thread> all(threads_.data(), place_.launch->threads);
+    for (Thread& thread : all) thread.meetings = 0;
+    do {
+      for (Thread& thread : all) thread.stop = {};
+      while (!have_all_stopped(all)) {
+        has_progressed_ = false;
+        for (const uint32_t warp : shuffled(place_.launch->threads / kLanes)) run_warp(warp);
+        if (!has_progressed_) throw Error("deadlock in block {}", block);
       }
+      if (!stand_together(all)) throw Error("the warps of block {} part ways at a barrier", block);
+    } while (all[0].stop.kind != Stop::Kind::end);
+    for (const std::byte* guard : {shared_.data(), shared_start() + place_.launch->shared_bytes}) {
+      if (std::memcmp(guard, guard + 1, kSharedGuard - 1) != 0 || *guard != kPoison)
+        throw Error("a write out of the bounds of shared memory");
     }
-    const auto is_intact = [](auto guard) {
-      return std::all_of(guard, guard + kSharedGuard, [](std::byte b) { return b == kPoison; });
-    };
-    if (!is_intact(shared_.begin()) || !is_intact(shared_.rbegin()))
-      throw Error("a write out of the bounds of shared memory");
   }
 
-  // To the next barrier, or to the end.
-  Stop run_warp(uint32_t warp) {
+  static bool have_all_stopped(std::span<const Thread> threads) {
+    return std::ranges::none_of(threads, [](const Thread& thread) { return thread.stop.can_go_on(); });
+  }
+
+  static bool stand_together(std::span<const Thread> threads) {
+    return std::ranges::all_of(threads, [&](const Thread& thread) { return thread.stop == threads[0].stop; });
+  }
+
+  // As far as it can go without the other warps.
+  void run_warp(uint32_t warp) {
     const std::span<Thread> lanes(&threads_[size_t{warp} * kLanes], kLanes);
     const std::vector<uint32_t> order = shuffled(kLanes);
-    do {
-      for (const uint32_t lane : order) {
-        place_.thread = warp * kLanes + lane;
-        lanes[lane].fiber = std::move(lanes[lane].fiber).resume();
-        if (lanes[lane].stop.kind == Stop::Kind::fault)
-          throw Error("{} in thread {} of block {}", fault_, place_.thread, place_.block);
-      }
-      if (!std::ranges::all_of(lanes, [&](const Thread& lane) { return lane.stop == lanes[0].stop; })) {
+    while (true) {
+      for (const uint32_t lane : order) resume(warp * kLanes + lane);
+      if (!have_all_stopped(lanes)) return;
+      if (!stand_together(lanes))
         throw Error("the lanes of warp {} in block {} part ways at a barrier or shuffle", warp, place_.block);
-      }
-    } while (lanes[0].stop.kind == Stop::Kind::warp);
-    return lanes[0].stop;
+      if (lanes[0].stop.kind != Stop::Kind::warp) return;
+      for (Thread& lane : lanes) lane.stop = {};
+    }
   }
 
+  void resume(uint32_t index) {
+    Thread& thread = threads_[index];
+    if (!thread.stop.can_go_on()) return;
+    has_progressed_ |= thread.stop.kind == Stop::Kind::none;
+    place_.thread = index;
+    thread.fiber = std::move(thread.fiber).resume();
+    if (thread.stop.kind == Stop::Kind::fault)
+      throw Error("{} in thread {} of block {}", fault_, index, place_.block);
+  }
+
+  bool has_progressed_ = false;
   Place place_;
   RandomStream order_;
   int64_t draws_ = 0;
   context::fiber scheduler_;
   std::vector<Thread> threads_;
-  std::vector<std::byte> shared_;
-  std::array<std::array<Offer, kLanes>, 2> offers_{};
+  alignas(kSharedGuard) std::array<std::byte, 256 * kKiB> shared_{};
+  std::array<Offer, kLanes> offers_[kMaxWarps][2] = {};
   const char* fault_ = "";
 };
 
@@ -161,6 +184,8 @@ void require_shared(const void* address, size_t bytes) {
   if (offset > shared.size() || bytes > shared.size() - offset) fault("an address outside shared memory");
   if (offset % bytes != 0) fault("a misaligned access");
 }
+
+void spin_until(const std::function<bool()>& is_done) { scheduler().spin_until(is_done); }
 
 void meet_block(int line) { scheduler().stop_at({Stop::Kind::block, line}); }
 

@@ -31,6 +31,9 @@ const Place& place();
 std::byte* shared_memory(size_t bytes);
 void require_shared(const void* address, size_t bytes);
 
+// Lets other threads run until `is_done()`.
+void spin_until(const std::function<bool()>& is_done);
+
 // `line` tells one barrier from another.
 void meet_block(int line);
 

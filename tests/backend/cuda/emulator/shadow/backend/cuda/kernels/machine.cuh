@@ -13,6 +13,8 @@
 
 #undef __launch_bounds__
 #define __launch_bounds__(...)
+#undef __grid_constant__
+#define __grid_constant__
 #define threadIdx dim3(gptsmith::emulator::place().thread)
 #define blockIdx dim3(gptsmith::emulator::place().block)
 #define blockDim dim3(gptsmith::emulator::place().launch->threads)

@@ -1,0 +1,312 @@
+// The attention of kernels/attention.cu on Hopper's units. Its backward pass is deterministic without keeping
+// the gradient of every score in memory, as cuDNN's must.
+//
+// A block is one group of four warps, which multiplies and then works on the scores. Several blocks share a
+// multiprocessor, so one's exponentials overlap another's products.
+#include "backend/cuda/hopper/boxes.cuh"
+#include "backend/cuda/kernels/attention.cuh"
+
+namespace gptsmith::cuda::kernels::hopper {
+namespace {
+
+// Where a run of boxes starts. Each next one is 64 rows further down.
+struct BoxSource {
+  const CUtensorMap& map;
+  int row;
+  int column;
+};
+
+// Streams pairs of boxes through shared memory. Thread 0 starts the copies.
+template <int kStages>
+class PairStream {
+ public:
+  struct Pair {
+    Box first;
+    Box second;
+  };
+  struct Shared {
+    Pair pairs[kStages];
+    Barrier filled[kStages];
+  };
+
+  __device__ PairStream(Shared& shared, const BoxSource& first, const BoxSource& second, int steps)
+      : shared_(shared), first_(first), second_(second), steps_(steps) {
+    repeat<kStages>([&](int step) {
+      if (thread_index() == 0) shared_.filled[step].initialize(1);
+      request(step);
+    });
+    __syncthreads();
+  }
+
+  __device__ const Pair& wait_for(int step) const {
+    shared_.filled[step % kStages].wait(step / kStages);
+    return shared_.pairs[step % kStages];
+  }
+
+  // All threads call it, once their products have finished with the step's pair.
+  __device__ void release(int step) {
+    __syncthreads();
+    request(step + kStages);
+  }
+
+ private:
+  __device__ void request(int step) {
+    if (thread_index() != 0 || step >= steps_) return;
+    Pair& pair = shared_.pairs[step % kStages];
+    Barrier& filled = shared_.filled[step % kStages];
+    filled.arrive_and_expect(sizeof pair);
+    start_copy(&pair.first, first_.map, first_.row + step * kTile, first_.column, filled);
+    start_copy(&pair.second, second_.map, second_.row + step * kTile, second_.column, filled);
+  }
+
+  Shared& shared_;
+  BoxSource first_;
+  BoxSource second_;
+  int steps_;
+};
+
+// The boxes that a block keeps from start to end. They would be cheaper in registers, but ptxas 13.0
+// overwrites a product's register operand that is carried round a loop.
+template <int kCount>
+struct OwnBoxes {
+  Box boxes[kCount];
+  Barrier filled;
+
+  // A __syncthreads must come before anyone waits for `filled`.
+  __device__ void request(const BoxSource (&sources)[kCount]) {
+    if (thread_index() != 0) return;
+    filled.initialize(1);
+    filled.arrive_and_expect(sizeof boxes);
+    repeat<kCount>(
+        [&](int i) { start_copy(&boxes[i], sources[i].map, sources[i].row, sources[i].column, filled); });
+  }
+};
+
+template <int kOwn, int kStages>
+struct AttentionShared {
+  using Stream = PairStream<kStages>;
+  typename Stream::Shared stream;
+  OwnBoxes<kOwn> own;
+};
+
+// The stages are as many as let four blocks, or three, share a multiprocessor.
+using ForwardShared = AttentionShared<1, 2>;
+using QueryGradientShared = AttentionShared<2, 3>;
+
+__device__ inline BoxSource source_of(const CUtensorMap& map, const AttentionBlock& block, Part part,
+                                      int first_row = 0) {
+  return {map, block.sequence.begin + first_row, block.first_column(part)};
+}
+
+// On the diagonal. Rows past a sequence's end belong to the next one, but they are masked as the future too.
+template <bool kRowsAreKeys>
+__device__ void mask_future(Fragment& scores) {
+  scores.for_each([](float& score, int half, int column) {
+    if (kRowsAreKeys ? Fragment::row(half) > column : column > Fragment::row(half)) score = -INFINITY;
+  });
+}
+
+__global__ void __launch_bounds__(kTileThreads, 4)
+    forward_kernel(Attention op, AttentionShape shape, const __grid_constant__ CUtensorMap qkv) {
+  const AttentionBlock block(shape);
+  const int last_step = shape.tiles - 1 - block.tile;  // The longest work starts first.
+  const int first_row = last_step * kTile;
+  if (first_row >= block.sequence.length) return;
+  auto& shared = shared_memory<ForwardShared>();
+  shared.own.request({source_of(qkv, block, Part::query, first_row)});
+  ForwardShared::Stream stream(shared.stream, source_of(qkv, block, Part::key),
+                               source_of(qkv, block, Part::value), last_step + 1);
+  const auto& [queries] = shared.own.boxes;
+  shared.own.filled.wait(0);
+
+  Fragment out;
+  OnlineSoftmax softmax(shape.scale);
+  for (int step = 0; step <= last_step; ++step) {
+    const auto& [keys, values] = stream.wait_for(step);
+    Fragment scores;
+    open_products();
+    start_dots(scores, queries, keys);
+    commit_products();
+    finish_products(scores);
+
+    if (step == last_step) mask_future<false>(scores);
+    softmax.weigh(scores, out);
+    NarrowFragment weights(scores);
+    pin(out);
+    pin(weights);
+    open_products();
+    start_weighted(out, weights, values);
+    commit_products();
+    finish_products(out, weights);
+    stream.release(step);
+  }
+  softmax.finish<Bf16>(out, op, block, first_row);
+}
+
+// It also leaves each query's offset for the kernel below.
+__global__ void __launch_bounds__(kTileThreads, 3)
+    query_gradient_kernel(AttentionBackward op, AttentionShape shape, Tensor all_offsets,
+                          const __grid_constant__ CUtensorMap qkv,
+                          const __grid_constant__ CUtensorMap d_outs) {
+  const AttentionBlock block(shape);
+  const int last_step = shape.tiles - 1 - block.tile;
+  const int first_row = last_step * kTile;
+  if (first_row >= block.sequence.length) return;
+  auto& shared = shared_memory<QueryGradientShared>();
+  shared.own.request(
+      {source_of(qkv, block, Part::query, first_row), source_of(d_outs, block, Part::query, first_row)});
+  QueryGradientShared::Stream stream(shared.stream, source_of(qkv, block, Part::key),
+                                     source_of(qkv, block, Part::value), last_step + 1);
+  const NarrowFragment own_d_out(block.window<Bf16>(op.d_out).from(first_row, 0));
+  const NarrowFragment out(block.window<Bf16>(op.out).from(first_row, 0));
+
+  float log_sum_exp[2];
+  float offsets[2];
+  repeat<2>([&](int half) {
+    const int row = first_row + Fragment::row(half);
+    const bool exists = row < block.sequence.length;
+    log_sum_exp[half] = exists ? block.statistics(op.log_sum_exp)[row] * kLog2E : INFINITY;
+    offsets[half] = out.row_dot(own_d_out, half);
+    if (exists && Fragment::column(0, 0) == 0) block.statistics(all_offsets)[row] = offsets[half];
+  });
+
+  const auto& [queries, d_out] = shared.own.boxes;
+  shared.own.filled.wait(0);
+  Fragment d_queries;
+  for (int step = 0; step <= last_step; ++step) {
+    const auto& [keys, values] = stream.wait_for(step);
+    Fragment scores;
+    Fragment d_weights;
+    open_products();
+    start_dots(scores, queries, keys);
+    commit_products();
+    start_dots(d_weights, d_out, values);
+    commit_products();
+    wait_for_products<1>();
+    pin(scores);
+
+    if (step == last_step) mask_future<false>(scores);
+    scores.for_each([&](float& score, int half, int /*column*/) {
+      score = fast_exp2(score * (shape.scale * kLog2E) - log_sum_exp[half]);
+    });
+    finish_products(d_weights);
+    repeat<4 * Fragment::kGroups>(
+        [&](int i) { scores.at[i / 4][i % 4] *= d_weights.at[i / 4][i % 4] - offsets[i % 4 / 2]; });
+    NarrowFragment d_scores(scores);
+    pin(d_scores);
+    open_products();
+    start_weighted(d_queries, d_scores, keys);
+    commit_products();
+    finish_products(d_queries, d_scores);
+    stream.release(step);
+  }
+  d_queries.scale(shape.scale);
+  write(d_queries, block.window<Bf16>(op.d_qkv, Part::query).from(first_row, 0));
+}
+
+struct KeyGradientShared : AttentionShared<2, 3> {
+  alignas(8) float statistics[2][2 * kTile];  // For even and odd steps: each query's log-sum-exp, then its
+                                              // offset.
+};
+
+// The fragments' rows are keys here, and their columns queries.
+__global__ void __launch_bounds__(kTileThreads, 3)
+    key_gradient_kernel(AttentionBackward op, AttentionShape shape, Tensor offsets,
+                        const __grid_constant__ CUtensorMap qkv, const __grid_constant__ CUtensorMap d_outs) {
+  auto& shared = shared_memory<KeyGradientShared>();
+  const AttentionBlock block(shape);
+  const int first_row = block.tile * kTile;
+  const int rows = block.sequence.length - first_row;
+  if (rows <= 0) return;
+  shared.own.request(
+      {source_of(qkv, block, Part::key, first_row), source_of(qkv, block, Part::value, first_row)});
+  // Queries past the end get a weight of zero.
+  const bool is_offset = thread_index() >= kTile;
+  const float* own_statistics =
+      (is_offset ? block.statistics(offsets) : block.statistics(op.log_sum_exp)) + first_row;
+  const auto fetch_statistic = [&](int step) {
+    const int query = step * kTile + thread_index() % kTile;
+    return query < rows ? own_statistics[query] : is_offset ? 0 : INFINITY;
+  };
+  const auto share_statistic = [&](int step, float value) {
+    shared.statistics[step % 2][thread_index()] = is_offset ? value : value * kLog2E;
+  };
+  share_statistic(0, fetch_statistic(0));
+  const int steps = (rows + kTile - 1) / kTile;
+  KeyGradientShared::Stream stream(shared.stream, source_of(qkv, block, Part::query, first_row),
+                                   source_of(d_outs, block, Part::query, first_row), steps);
+  const auto& [keys, values] = shared.own.boxes;
+  shared.own.filled.wait(0);
+
+  Fragment d_keys;
+  Fragment d_values;
+  for (int step = 0; step < steps; ++step) {
+    const float next_statistic = fetch_statistic(step + 1);
+    const float* statistics = shared.statistics[step % 2];
+    const auto& [queries, d_out] = stream.wait_for(step);
+    Fragment scores;
+    Fragment d_weights;
+    open_products();
+    start_dots(scores, keys, queries);
+    commit_products();
+    start_dots(d_weights, values, d_out);
+    commit_products();
+    wait_for_products<1>();
+    pin(scores);
+
+    if (step == 0) mask_future<true>(scores);
+    scores.for_each([&](float& score, int /*half*/, int column) {
+      score = fast_exp2(score * (shape.scale * kLog2E) - statistics[column]);
+    });
+    finish_products(d_weights);
+    repeat<4 * Fragment::kGroups>([&](int i) {
+      float& d_weight = d_weights.at[i / 4][i % 4];
+      d_weight = scores.at[i / 4][i % 4] * (d_weight - statistics[kTile + Fragment::column(i / 4, i % 2)]);
+    });
+    NarrowFragment weights(scores);
+    NarrowFragment d_scores(d_weights);
+    pin(weights);
+    pin(d_scores);
+    open_products();
+    start_weighted(d_values, weights, d_out);
+    start_weighted(d_keys, d_scores, queries);
+    commit_products();
+    share_statistic(step + 1, next_statistic);
+    finish_products(d_values, d_keys, weights, d_scores);
+    stream.release(step);
+  }
+  d_keys.scale(shape.scale);
+  write(d_keys, block.window<Bf16>(op.d_qkv, Part::key).from(first_row, 0));
+  write(d_values, block.window<Bf16>(op.d_qkv, Part::value).from(first_row, 0));
+}
+
+template <typename Op>
+bool suits_attention(const Op& op) {
+  const auto has_prefix = [](const Sequence& sequence) { return sequence.prefix_length > 0; };
+  return suits_boxes(op.qkv) && op.out.columns == op.heads * kTile &&
+         std::none_of(op.sequences.on_host.begin(), op.sequences.on_host.end(), has_prefix);
+}
+
+}  // namespace
+
+bool suits(const Attention& op) { return suits_attention(op); }
+
+bool suits(const AttentionBackward& op) { return suits_attention(op) && suits_boxes(op.d_out); }
+
+void run(const Attention& op, const Queue& queue) {
+  const AttentionShape shape(op);
+  launch(forward_kernel, {shape.blocks, kTileThreads, sizeof(ForwardShared)}, queue, op, shape,
+         box_map(op.qkv));
+}
+
+void run(const AttentionBackward& op, const Queue& queue) {
+  const AttentionShape shape(op);
+  const Tensor offsets{queue.scratch.data(), DType::f32, op.qkv.rows, op.heads};
+  const CUtensorMap qkv = box_map(op.qkv);
+  launch(query_gradient_kernel, {shape.blocks, kTileThreads, sizeof(QueryGradientShared)}, queue, op, shape,
+         offsets, qkv, box_map(op.d_out));
+  launch(key_gradient_kernel, {shape.blocks, kTileThreads, sizeof(KeyGradientShared)}, queue, op, shape,
+         offsets, qkv, box_map(op.d_out));
+}
+
+}  // namespace gptsmith::cuda::kernels::hopper
