@@ -5,6 +5,7 @@
 # make test-sanitized   the parsers' tests under AddressSanitizer and UndefinedBehaviorSanitizer
 # make test-aarch64     the NEON kernels, cross-built and run under qemu
 # make bench        benchmarks beside the peers; ONLY=name runs bench/name.py
+# make gpu-check    everything on a real GPU, with the PyTorch of PYTHON; make gpu-bundle packs it for elsewhere
 # make lint
 #
 # Each installs the packages that it lacks, unless SETUP=no. CMAKE_FLAGS goes to cmake.
@@ -12,6 +13,7 @@
 BUILD ?= build
 SETUP ?= yes
 JOBS ?= $(shell nproc)
+PYTHON ?= python3
 SANITIZED_TESTS ?= core io text data
 
 export GPTSMITH_BUILD := $(abspath $(BUILD))
@@ -26,6 +28,7 @@ python = "$$(tools/environment $(1))/bin/python"
 benchmarks = $(if $(ONLY),bench/$(ONLY).py,$(shell find bench -maxdepth 1 -name '*.py' -perm -u+x | sort))
 
 .PHONY: program quickstart test-programs test test-peers test-sanitized test-aarch64 bench lint clean
+.PHONY: gpu-programs gpu-check gpu-bundle
 
 program:
 	@$(call setup,build)
@@ -64,6 +67,18 @@ test-aarch64:
 
 bench: program
 	status=0; $(foreach script,$(benchmarks),$(call python,peers) $(script) || status=1;) exit $$status
+
+gpu-programs:
+	@$(call setup,build test)
+	@$(cudnn)
+	@$(call configure,$(BUILD),-DGPTSMITH_TESTS=ON -DGPTSMITH_CUDA=ON)
+	@cmake --build $(BUILD) -j $(JOBS) --target gptsmith gpu_suite
+
+gpu-check: gpu-programs
+	$(PYTHON) tools/gpu/check.py $(ONLY)
+
+gpu-bundle: gpu-programs
+	tools/gpu/bundle $(BUILD)
 
 lint:
 	@$(call setup,build test lint)

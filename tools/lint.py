@@ -4,6 +4,7 @@ import argparse
 import json
 import os
 import re
+import shutil
 import subprocess
 import sys
 import time
@@ -65,6 +66,10 @@ def layer_complaints(files: Sequence[Path]) -> str:
 def tidy_checks(files: Sequence[Path]) -> dict[str, Check]:
     """One check for each unit of a unity build, because parsing library headers is most of the work."""
     options = ["-G", "Ninja", "-DCMAKE_UNITY_BUILD=ON", "-DGPTSMITH_TESTS=ON"]
+    if shutil.which(
+        "nvcc"
+    ):  # The kernels are checked as the emulator compiles them. cuDNN's headers are too slow.
+        options += ["-DGPTSMITH_CUDA=ON", "-DCUDNN_FRONTEND_INCLUDE_DIR="]
     if failure := complaints_of("cmake", "-S", ROOT, "-B", BUILD, *options):
         return {"cmake": lambda: failure}
     wanted = {ROOT / file for file in files}
@@ -74,7 +79,9 @@ def tidy_checks(files: Sequence[Path]) -> dict[str, Check]:
         if "nvcc" in entry["command"].split()[0] or not unit.exists():
             continue
         is_unity = unit.parent.name == "Unity"
-        sources = {Path(name) for _, name in INCLUDE.findall(unit.read_text())} if is_unity else {unit}
+        sources = (
+            {Path(name) for _, name in INCLUDE.findall(unit.read_text())} if BUILD in unit.parents else {unit}
+        )
         if sources & wanted:
             label = unit.parent.parent.stem if is_unity else unit.relative_to(ROOT)
             command = ["clang-tidy-19", "--quiet", "--config-file=.clang-tidy", f"-p={BUILD}", str(unit)]

@@ -1,0 +1,71 @@
+"""--device cuda where there is no GPU: what the program says, and the whole program on the emulator."""
+
+import shutil
+import subprocess
+
+import pytest
+
+NO_GPU = {"CUDA_VISIBLE_DEVICES": ""}
+TINY = ["--layers", 1, "--heads", 1, "--width", 16, "--context", 16, "--batch-tokens", 32]
+
+
+def test_124m_fits_in_24_gib_with_no_recomputation(gptsmith):
+    flags = ["--size", "gpt2", "--batch-tokens", 65536, "--micro-batch", 64, "--recompute", "none"]
+    plan = gptsmith.json("plan", "--device", "cuda", "--precision", "bf16", *flags, env=NO_GPU)
+    assert 18 * 2**30 < plan["total_bytes"] <= 23 * 2**30  # The libraries take up to 768 MiB more.
+
+
+def test_what_a_gpu_cannot_do_is_refused_with_the_remedy(gptsmith):
+    assert "--device cpu" in gptsmith.refuses("bench", *TINY, "--device", "cuda", env=NO_GPU)
+    assert "at most 4096" in gptsmith.refuses("plan", "--width", 4160, "--device", "cuda", env=NO_GPU)
+
+
+def test_the_program_runs_without_nvidias_libraries(gptsmith):
+    assert "thread" in gptsmith("bench", *TINY, "--vocab", 9, env=NO_GPU).stderr
+    needed = subprocess.check_output(["ldd", gptsmith.path], text=True)
+    assert "libc.so" in needed
+    assert not [name for name in ["libcuda", "libcublas", "libcudnn", "libnccl"] if name in needed]
+
+
+@pytest.fixture(scope="module")
+def emulated(gptsmith, built_program):
+    """The program with an emulated GPU, which it picks by default."""
+    name = "tests/backend/cuda/gptsmith_emulated"
+    if not (gptsmith.path.parent / name).exists():
+        pytest.skip("needs a build with CUDA")
+    return built_program(name)
+
+
+def test_a_run_resumes_exactly_on_the_gpu_and_closely_on_the_cpu(emulated, tiny_data, tmp_path):
+    flags = ["train", "--data", tiny_data, *TINY, "--steps", 4, "--eval-tokens", 32, "--sample-tokens", 2]
+    flags += ["--ema", 0.5, "--dropout", 0.1]
+    whole = emulated.json(*flags, "--out", tmp_path / "whole")
+    assert "Emulated GPU" in emulated(*flags, "--out", tmp_path / "cut", "--stop-at", 2).stderr
+    shutil.copytree(tmp_path / "cut", tmp_path / "moved", symlinks=True)
+
+    emulated("train", "--out", tmp_path / "cut", "--resume")
+    first, second = ((tmp_path / run / "latest/model.safetensors").read_bytes() for run in ["whole", "cut"])
+    assert first == second
+    moved = emulated.json("train", "--out", tmp_path / "moved", "--resume", "--device", "cpu")
+    assert moved["val_loss"] == pytest.approx(whole["val_loss"], rel=1e-2)
+
+
+@pytest.mark.parametrize(
+    ("command", "key"),
+    [
+        (["sample", "--prompt", "The cat", "--tokens", 6, "--samples", 2], "samples"),
+        (["eval", "--task", "perplexity", "--data", "short.txt"], "loss"),
+    ],
+)
+def test_the_cpus_checkpoint_gives_the_same_results_on_the_gpu(emulated, tiny_run, tmp_path, command, key):
+    (tmp_path / "short.txt").write_text("The cat follows a fox.\n" * 4)
+    cpu, gpu = (
+        emulated.json(*command, tiny_run, "--precision", "fp32", "--device", device, cwd=tmp_path)[key]
+        for device in ["cpu", "cuda"]
+    )
+    assert gpu == (cpu if key == "samples" else pytest.approx(cpu, rel=1e-5))
+
+
+def test_the_timeline_lists_kernels(emulated):
+    result = emulated("bench", *TINY, "--vocab", 9, "--steps", 1, env={"GPTSMITH_GPU_TIMELINE": 1})
+    assert "cross-entropy" in result.stderr
