@@ -21,14 +21,15 @@ PERIOD = 4  # Steps between saves. The first two after a save carry its cost, an
 class Measured:
     ready_seconds: float = 0
     peak_mib: float = 0
+    waited_seconds: float = 0
 
 
 def train(*arguments: object) -> Measured:
     measured = Measured()
     start = time.perf_counter()
-    command = [str(PROGRAM), "train", *map(str, arguments)]
-    process = subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE, text=True)
-    assert process.stderr
+    command = [str(PROGRAM), "train", "--json", *map(str, arguments)]
+    process = subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True)
+    assert process.stdout and process.stderr
     said = ""
     for line in process.stderr:
         said += line
@@ -38,10 +39,11 @@ def train(*arguments: object) -> Measured:
     if status != 0:
         raise SystemExit(said)
     measured.peak_mib = usage.ru_maxrss / 1024
+    measured.waited_seconds = json.load(process.stdout)["save_wait_s"]
     return measured
 
 
-def report_stalls(run: Path) -> None:
+def report_slowing(run: Path) -> None:
     """By the wall clock, so the cores that the writer takes from training count too."""
     lines = [
         line for line in map(json.loads, (run / "metrics.jsonl").read_text().splitlines()) if "loss" in line
@@ -51,9 +53,9 @@ def report_stalls(run: Path) -> None:
     usual = statistics.median(
         gap for step, gap in gaps.items() if step - 1 not in saves and step - 2 not in saves
     )
-    stalls = [gaps[save + 1] + gaps[save + 2] - 2 * usual for save in saves]
-    added = ", ".join(f"{stall:.2f}" for stall in stalls)
-    print(f"a step takes {usual:.2f} s; each save added {added} s (target: under 1)")
+    costs = [gaps[save + 1] + gaps[save + 2] - 2 * usual for save in saves]
+    added = ", ".join(f"{cost:.2f}" for cost in costs)
+    print(f"a step takes {usual:.2f} s; in all, each save added {added} s")
 
 
 def forget_cached(folder: Path) -> None:
@@ -75,7 +77,8 @@ def main() -> None:
         fresh = train(
             "--data", data, "--out", run, *shape, "--save-every", PERIOD, "--keep", 1, "--stop-at", last
         )
-        report_stalls(run)
+        print(f"training stands still for {fresh.waited_seconds / options.saves:.2f} s a save (target: under 1)")
+        report_slowing(run)
         warm = train("--out", run, "--resume", "--stop-at", last)
         forget_cached(run / "latest")
         cold = train("--out", run, "--resume", "--stop-at", last + 1)

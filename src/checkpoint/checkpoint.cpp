@@ -9,23 +9,20 @@
 namespace gptsmith {
 
 KnownChecksums write_tensors(const Path& folder, const CheckpointContents& contents, int rank, int ranks,
-                             const Fetch& fetch) {
+                             const TensorOutlet& outlet) {
   const TrainingTensors& tensors = contents.tensors;
   KnownChecksums known;
   const std::string optimizer_file = optimizer_file_name(rank, ranks);
   known[optimizer_file] =
-      write_optimizer_file(folder / optimizer_file, *tensors.table, tensors.optimizer, fetch);
+      write_optimizer_file(folder / optimizer_file, *tensors.table, tensors.optimizer, outlet);
   if (rank != 0) {
     File(folder / optimizer_file).sync();  // Rank 0 cannot flush another machine's cache.
     return known;
   }
 
   const auto write_model = [&](const Path& place, const Tensor& flat) {
-    const auto values = [&](const ParameterInfo& parameter, int64_t first, std::span<float> out) {
-      fetch(flat.slice(parameter.offset + first, std::ssize(out)), out.data());
-    };
     known[place / kWeightsFile] =
-        save_model(folder / place, tensors.table->config(), values,
+        save_model(folder / place, *tensors.table, flat, outlet,
                    {.tokenizer = contents.tokenizer.get(), .dropout = contents.dropout});
   };
   write_model("", tensors.weights);

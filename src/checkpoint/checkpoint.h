@@ -39,7 +39,7 @@ using KnownChecksums = std::map<std::string, std::string>;
 
 // Writing has two stages. Every rank writes its share of the tensors into one folder, rank 0 the models too.
 KnownChecksums write_tensors(const Path& folder, const CheckpointContents& contents, int rank, int ranks,
-                             const Fetch& fetch);
+                             const TensorOutlet& outlet);
 // Then rank 0 adds the rest and makes it all durable. This reads no tensor.
 void seal_checkpoint(const Path& folder, const CheckpointContents& contents, const KnownChecksums& known);
 

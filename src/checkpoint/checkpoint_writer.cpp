@@ -1,6 +1,5 @@
 #include "checkpoint/checkpoint_writer.h"
 
-#include <cstring>
 #include <future>
 #include <sstream>
 #include <utility>
@@ -11,10 +10,6 @@
 
 namespace gptsmith {
 namespace {
-
-void fetch_from_host(const Tensor& source, void* target) {
-  std::memcpy(target, source.data, static_cast<size_t>(source.bytes()));
-}
 
 bool has_ended(const std::future<void>& work) {
   return work.valid() && work.wait_for(std::chrono::seconds(0)) == std::future_status::ready;
@@ -57,14 +52,14 @@ void CheckpointWriter::start(CheckpointContents contents, const Retention& reten
     communicator_.gather("");  // No rank writes before the folder is ready.
     backend_.finish();
     const auto write = [this, job = job_.get(), rank = communicator_.rank(),
-                        ranks = communicator_.ranks()](const Fetch& fetch) {
-      job->checksums = write_tensors(folder_.staging(), job->contents, rank, ranks, fetch);
+                        ranks = communicator_.ranks()](const TensorOutlet& outlet) {
+      job->checksums = write_tensors(folder_.staging(), job->contents, rank, ranks, outlet);
     };
     job_->reads_live_tensors = backend_.traits().host_memory;
     if (job_->reads_live_tensors || copy_to_host(job_->contents.tensors)) {
-      job_->written = std::async(std::launch::async, write, fetch_from_host);
+      job_->written = std::async(std::launch::async, write, write_from_host);
     } else {
-      write([&](const Tensor& source, void* target) { backend_.download(source, target); });
+      write(outlet_of(backend_));
     }
     if (communicator_.ranks() == 1) start_commit();
   });

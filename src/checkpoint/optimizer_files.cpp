@@ -5,7 +5,6 @@
 #include <map>
 
 #include "core/error.h"
-#include "model/tensor_files.h"
 
 namespace gptsmith {
 namespace {
@@ -84,19 +83,12 @@ bool is_optimizer_file(std::string_view name) {
 }
 
 std::string write_optimizer_file(const Path& path, const ParameterTable& table,
-                                 std::span<const StatePiece> pieces, const Fetch& fetch) {
+                                 std::span<const StatePiece> pieces, const TensorOutlet& outlet) {
   const std::vector<ParameterPart> parts = parts_of(table, pieces);
   SafetensorsHeader header = {.metadata = {{"format", "pt"}}};
   for (const ParameterPart& part : parts) header.tensors.push_back(describe_part(part));
   SafetensorsWriter writer(path, header);
-  std::vector<float> buffer(kPieceValues);
-  for (const ParameterPart& part : parts) {
-    for_each_piece(part.values.count(), [&](int64_t first, int64_t length) {
-      const Tensor source = part.values.slice(first, length);
-      fetch(source, buffer.data());
-      writer.write(buffer.data(), source.bytes());
-    });
-  }
+  for (const ParameterPart& part : parts) outlet(part.values, writer);
   return writer.finish();
 }
 

@@ -5,14 +5,11 @@
 // so the files do not depend on how memory is laid out.
 #pragma once
 
-#include <functional>
 #include <span>
 #include <string>
 #include <vector>
 
-#include "io/file.h"
-#include "model/parameters.h"
-#include "ops/backend.h"
+#include "model/tensor_files.h"
 
 namespace gptsmith {
 
@@ -23,15 +20,12 @@ struct StatePiece {
   Tensor values;
 };
 
-// Copies a tensor to the host, from wherever it lies.
-using Fetch = std::function<void(const Tensor& source, void* target)>;
-
 std::string optimizer_file_name(int rank, int ranks);
 bool is_optimizer_file(std::string_view name);
 
 // Returns the file's checksum.
 std::string write_optimizer_file(const Path& path, const ParameterTable& table,
-                                 std::span<const StatePiece> pieces, const Fetch& fetch);
+                                 std::span<const StatePiece> pieces, const TensorOutlet& outlet);
 
 // Fills the pieces, converting between f32 and bf16 if need be. Throws InputError if the files lack any part.
 void load_optimizer_files(std::span<const Path> paths, const ParameterTable& table,

@@ -20,8 +20,10 @@ void announce(const RunPlan& plan, const Backend& backend, int ranks, int64_t bu
     notice("        {}", packing);
   notice("batch   {}", describe_batch(plan.shape, ranks));
   if (ranks > plan.shape.lanes) {
-    notice("        {} ranks have no lane and only hold optimizer state. --lanes {} would use them, at other last bits",
-           ranks - plan.shape.lanes, ranks);
+    notice(
+        "        {} ranks have no lane and only hold optimizer state. --lanes {} would use them, at other "
+        "last bits",
+        ranks - plan.shape.lanes, ranks);
   }
   notice("length  {} steps, {:.3g} epochs; rate {} after {} steps of warm-up", format_count(schedule.steps),
          static_cast<double>(rows) / static_cast<double>(plan.windows.per_epoch()), schedule.peak,
@@ -46,6 +48,7 @@ void print_outcome(const Call& call, const RunOutcome& outcome) {
               {"val_loss", outcome.val_loss ? Json(*outcome.val_loss) : Json()},
               {"tokens_per_s", outcome.tokens_per_s},
               {"goodput", log.goodput()},
+              {"save_wait_s", outcome.save_wait_seconds},
               {"stopped_early", outcome.stopped_early},
               {"checkpoint", outcome.checkpoint.string()}});
 }

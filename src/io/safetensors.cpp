@@ -166,17 +166,18 @@ SafetensorsWriter::SafetensorsWriter(const Path& path, const SafetensorsHeader& 
 }
 
 void SafetensorsWriter::write(const void* data, int64_t bytes) {
-  // A piece stays in the cache between being hashed and being copied to the kernel.
-  constexpr size_t kPiece = 512 * kKiB;
+  // Whole, aligned blocks let the kernel cache the file in large pages, and one stays in the processor's
+  // cache between being hashed and being copied.
+  constexpr size_t kBlock = 512 * kKiB;
   bytes_left_ -= bytes;
   for (std::string_view rest(static_cast<const char*>(data), static_cast<size_t>(bytes)); !rest.empty();) {
-    const std::string_view piece = rest.substr(0, kPiece);
+    const std::string_view piece = rest.substr(0, kBlock - pending_.size());
     rest.remove_prefix(piece.size());
-    if (pending_.size() + piece.size() >= kPiece) {
-      write_piece(std::exchange(pending_, {}));
+    if (piece.size() == kBlock) {
       write_piece(piece);
-    } else {
-      pending_ += piece;
+    } else if (pending_.append(piece).size() == kBlock) {
+      write_piece(pending_);
+      pending_.clear();
     }
   }
 }

@@ -32,7 +32,7 @@ struct SafetensorsHeader {
   std::map<std::string, std::string> metadata;
 };
 
-constexpr int64_t kSafetensorsHeaderLimit = 8 * kMiB;
+constexpr int64_t kSafetensorsHeaderLimit = 4 * kMiB;
 
 // Throws InputError unless the header is sound and its tensors cover the rest of the file exactly.
 SafetensorsHeader read_safetensors_header(const File& file);
@@ -54,7 +54,7 @@ class SafetensorsWriter {
   void write_piece(std::string_view piece);
 
   File file_;
-  std::string pending_;  // Small tensors, gathered into one write.
+  std::string pending_;  // The start of the next block.
   Checksum checksum_;
   int64_t bytes_left_ = 0;
 };

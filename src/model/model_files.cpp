@@ -150,6 +150,24 @@ std::optional<Token> end_of_text_for(const ModelConfig& config, const Tokenizer*
   return config.vocab >= kGpt2VocabSize ? std::optional(kGpt2EndOfText) : std::nullopt;
 }
 
+std::string write_model(const Path& folder, const ParameterTable& table, const SaveOptions& options,
+                        const std::function<void(const ParameterInfo&, SafetensorsWriter&)>& write_values) {
+  SafetensorsHeader header = {.metadata = {{"format", "pt"}}};
+  for (const ParameterInfo& parameter : table.entries()) {
+    header.tensors.push_back(
+        stored_tensor(std::string(kBodyPrefix) + parameter.name, options.dtype, stored_shape(parameter)));
+  }
+  SafetensorsWriter writer(folder / kWeightsFile, header);
+  for (const ParameterInfo& parameter : table.entries()) write_values(parameter, writer);
+
+  const ConfigExtras extras = {.dtype = options.dtype,
+                               .end_of_text = end_of_text_for(table.config(), options.tokenizer),
+                               .dropout = options.dropout};
+  File(folder / "config.json", File::Mode::create).write(config_json_text(table.config(), extras));
+  if (options.tokenizer != nullptr) options.tokenizer->save(folder);
+  return writer.finish();
+}
+
 }  // namespace
 
 ModelConfig model_config(const std::string& model) {
@@ -283,45 +301,28 @@ void ReadOnlyWeights::load(Backend& backend, const ModelFiles& files, const Para
   backend.finish();
 }
 
-std::string save_model(const Path& folder, const ModelConfig& config, const ValueSource& values,
-                       const SaveOptions& options) {
-  const ParameterTable table(config);
-  SafetensorsHeader header = {.metadata = {{"format", "pt"}}};
-  for (const ParameterInfo& parameter : table.entries()) {
-    header.tensors.push_back(
-        stored_tensor(std::string(kBodyPrefix) + parameter.name, options.dtype, stored_shape(parameter)));
-  }
-  SafetensorsWriter writer(folder / kWeightsFile, header);
+void save_model(const Path& folder, const ModelConfig& config, const ValueSource& values,
+                const SaveOptions& options) {
   std::vector<float> wide(kPieceValues);
-  std::vector<uint16_t> narrow(kPieceValues);
-  for (const ParameterInfo& parameter : table.entries()) {
-    for_each_piece(parameter.count(), [&](int64_t first, int64_t length) {
-      const std::span piece = std::span(wide).first(length);
-      values(parameter, first, piece);
-      if (options.dtype == DType::f16) check_fits_f16(parameter, piece);
-      if (options.dtype == DType::f32) {
-        writer.write(piece.data(), length * size_of(DType::f32));
-      } else {
-        convert(DType::f32, piece.data(), options.dtype, narrow.data(), length);
-        writer.write(narrow.data(), length * size_of(options.dtype));
-      }
-    });
-  }
-
-  const ConfigExtras extras = {.dtype = options.dtype,
-                               .end_of_text = end_of_text_for(config, options.tokenizer),
-                               .dropout = options.dropout};
-  File(folder / "config.json", File::Mode::create).write(config_json_text(config, extras));
-  if (options.tokenizer != nullptr) options.tokenizer->save(folder);
-  return writer.finish();
+  std::vector<float> stored(kPieceValues);
+  write_model(folder, ParameterTable(config), options,
+              [&](const ParameterInfo& parameter, SafetensorsWriter& writer) {
+                for_each_piece(parameter.count(), [&](int64_t first, int64_t length) {
+                  const std::span piece = std::span(wide).first(length);
+                  values(parameter, first, piece);
+                  if (options.dtype == DType::f16) check_fits_f16(parameter, piece);
+                  convert(DType::f32, piece.data(), options.dtype, stored.data(), length);
+                  writer.write(stored.data(), length * size_of(options.dtype));
+                });
+              });
 }
 
-std::string save_model(const Path& folder, Backend& backend, const Weights& weights,
-                       const SaveOptions& options) {
-  const auto download = [&](const ParameterInfo& parameter, int64_t first, std::span<float> out) {
-    backend.download(weights.master().slice(parameter.offset + first, std::ssize(out)), out.data());
-  };
-  return save_model(folder, weights.config(), download, options);
+std::string save_model(const Path& folder, const ParameterTable& table, const Tensor& flat,
+                       const TensorOutlet& outlet, SaveOptions options) {
+  options.dtype = flat.dtype;
+  return write_model(folder, table, options, [&](const ParameterInfo& parameter, SafetensorsWriter& writer) {
+    outlet(flat.slice(parameter.offset, parameter.count()), writer);
+  });
 }
 
 }  // namespace gptsmith

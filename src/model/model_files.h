@@ -89,10 +89,11 @@ struct SaveOptions {
 };
 
 // Writes config.json, model.safetensors and the tokenizer's files into `folder`, which must exist and which
-// the caller syncs (see StagedFolder). Equal weights give equal bytes. Returns model.safetensors' checksum.
-std::string save_model(const Path& folder, const ModelConfig& config, const ValueSource& values,
-                       const SaveOptions& options = {});
-std::string save_model(const Path& folder, Backend& backend, const Weights& weights,
-                       const SaveOptions& options = {});
+// the caller syncs (see StagedFolder). Equal weights give equal bytes.
+void save_model(const Path& folder, const ModelConfig& config, const ValueSource& values,
+                const SaveOptions& options = {});
+// The same for a flat buffer that `table` lays out, in its own type. Returns model.safetensors' checksum.
+std::string save_model(const Path& folder, const ParameterTable& table, const Tensor& flat,
+                       const TensorOutlet& outlet, SaveOptions options = {});
 
 }  // namespace gptsmith

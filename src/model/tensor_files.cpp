@@ -52,6 +52,21 @@ std::vector<FileTensor> open_tensors(const Path& path) {
   return tensors;
 }
 
+void write_from_host(const Tensor& tensor, SafetensorsWriter& writer) {
+  writer.write(tensor.data, tensor.bytes());
+}
+
+TensorOutlet outlet_of(Backend& backend) {
+  return [&backend](const Tensor& tensor, SafetensorsWriter& writer) {
+    std::vector<std::byte> piece;
+    for_each_piece(tensor.count(), [&](int64_t first, int64_t length) {
+      piece.resize(length * size_of(tensor.dtype));
+      backend.download(tensor.slice(first, length), piece.data());
+      writer.write(piece.data(), std::ssize(piece));
+    });
+  };
+}
+
 std::vector<int64_t> stored_shape(const ParameterInfo& parameter) {
   if (parameter.is_matrix) return {parameter.rows, parameter.columns};
   return {parameter.columns};

@@ -36,6 +36,11 @@ struct FileTensor {
 
 std::vector<FileTensor> open_tensors(const Path& path);
 
+// Appends a tensor's bytes to a file, from wherever they lie.
+using TensorOutlet = std::function<void(const Tensor&, SafetensorsWriter&)>;
+void write_from_host(const Tensor& tensor, SafetensorsWriter& writer);  // Any thread may use this one.
+TensorOutlet outlet_of(Backend& backend);
+
 std::vector<int64_t> stored_shape(const ParameterInfo& parameter);
 
 inline Tensor host_tensor(std::span<float> values) {

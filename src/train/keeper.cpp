@@ -146,6 +146,7 @@ void Keeper::save_if_due(const SaveOccasion& occasion) {
 
   state_.optimizer_updates = trainer_.optimizer().updates();
   if (!state_.anchor_batch && occasion.rewind_reach > 0) state_.anchor_batch = state_.batch;
+  const Stopwatch clock;
   writer_.start({.tensors = tensors(),
                  .state = state_,
                  .settings = settings_text(plan_.settings),
@@ -154,8 +155,15 @@ void Keeper::save_if_due(const SaveOccasion& occasion) {
                 retention(occasion));
   if (communicator_.rank() == 0)
     notice("step {}  saving {}", step, checkpoint_folder(folder_.path(), step).string());
+  if (!occasion.is_last && stop_signal_ == 0) waited_seconds_ += clock.seconds();
   saved_step_ = step;
   since_save_ = {};
+}
+
+void Keeper::release_tensors() {
+  const Stopwatch clock;
+  writer_.release_tensors();
+  waited_seconds_ += clock.seconds();
 }
 
 Retention Keeper::retention(const SaveOccasion& occasion) const {

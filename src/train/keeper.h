@@ -34,7 +34,10 @@ class Keeper {
   void save_if_due(const SaveOccasion& occasion);
   int stop_signal() const { return stop_signal_; }
 
-  void release_tensors() { writer_.release_tensors(); }
+  // Call before the weights or the optimizer state change.
+  void release_tensors();
+  // How long training has stood still for checkpoints, not counting the last.
+  double waited_seconds() const { return waited_seconds_; }
   // Waits for the last checkpoint, and returns its folder.
   Path finish();
 
@@ -55,6 +58,7 @@ class Keeper {
   SignalWatch signals_;
   Stopwatch since_save_;
   std::optional<int64_t> saved_step_;
+  double waited_seconds_ = 0;
   bool has_tidied_ = false;
   int stop_signal_ = 0;
 };

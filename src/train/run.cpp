@@ -161,6 +161,7 @@ RunOutcome Run::conclude() {
           .tokens_per_s = steps_timed_ == 0
                               ? 0
                               : static_cast<double>(steps_timed_ * plan_.shape.tokens()) / seconds_timed_,
+          .save_wait_seconds = keeper_.waited_seconds(),
           .checkpoint = checkpoint,
           .signal = signal,
           .stopped_early = is_out_of_patience(),

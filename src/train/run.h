@@ -16,6 +16,7 @@ struct RunOutcome {
   std::optional<double> loss;
   std::optional<double> val_loss;
   double tokens_per_s = 0;  // Over this process's steps.
+  double save_wait_seconds = 0;
   Path checkpoint;
   int signal = 0;  // The one that stopped the run, if any did.
   bool stopped_early = false;

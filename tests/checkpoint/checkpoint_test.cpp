@@ -48,13 +48,13 @@ TEST(OptimizerFiles, LoadOnAnyNumberOfRanks) {
   ReferenceBackend backend;
   const Weights saved(backend, kSavedShape);
   saved.initialize(backend, 1, 1);
-  const Fetch fetch = [&](const Tensor& source, void* target) { backend.download(source, target); };
   for (const int writers : {1, 2, 7}) {
     const TemporaryFolder folder;
     std::vector<Path> files;
     for (int rank = 0; rank < writers; ++rank) {
       files.push_back(folder / optimizer_file_name(rank, writers));
-      write_optimizer_file(files.back(), saved.table(), share_of(saved.master(), rank, writers), fetch);
+      write_optimizer_file(files.back(), saved.table(), share_of(saved.master(), rank, writers),
+                           outlet_of(backend));
     }
     for (const int readers : {1, 3, 4}) {
       const Weights loaded(backend, kSavedShape);

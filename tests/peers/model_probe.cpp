@@ -75,7 +75,7 @@ void probe(const std::string& name, const Path& out, Precision precision) {
   work(*backend, memory.arena());
 
   make_folder(out);
-  save_model(out, *backend, gradients);
+  save_model(out, gradients.table(), gradients.master(), outlet_of(*backend));
   SafetensorsWriter writer(out / "outputs.safetensors",
                            {.tensors = {stored_tensor("logits", DType::f32, {batch.size(), config.vocab}),
                                         stored_tensor("losses", DType::f32, {batch.size()})}});
