@@ -8,6 +8,7 @@
 #include "core/progress.h"
 #include "core/stopwatch.h"
 #include "core/units.h"
+#include "eval/close_calls.h"
 #include "eval/scorer.h"
 #include "eval/statistics.h"
 #include "eval/task_settings.h"
@@ -111,6 +112,20 @@ Evaluation evaluate(const EvalSettings& settings, const Task& task, const ModelF
   return evaluation;
 }
 
+// A precision that the user named is left as it is.
+Evaluation evaluate_with_close_calls(EvalSettings settings, const Task& task, const ModelFiles& files,
+                                     const std::optional<ModelFiles>& reference) {
+  Evaluation evaluation = evaluate(settings, task, files, reference);
+  const CloseCalls close_calls(task, evaluation.outcomes, evaluation.precision);
+  if (settings.device.precision != Precision::automatic || close_calls.items() == 0) return evaluation;
+  notice("scoring the close calls again: {} of {} items", close_calls.items(), task.items());
+  settings.device.precision = Precision::fp32;
+  const Evaluation exact = evaluate(settings, close_calls, files, reference);
+  close_calls.settle(exact.outcomes, evaluation.outcomes);
+  evaluation.seconds += exact.seconds;
+  return evaluation;
+}
+
 // A list has one entry for each of the item's continuations.
 std::string details_text(const Task& task, std::span<const Outcome> outcomes) {
   std::string lines;
@@ -177,7 +192,7 @@ int run_eval(Call& call) {
     check_reference(reference.emplace(*settings.reference), files, tokenizer.get(), context);
   const auto task = load_task(settings.task, {tokenizer.get(), files.config().vocab, context});
 
-  const Evaluation evaluation = evaluate(settings, *task, files, reference);
+  const Evaluation evaluation = evaluate_with_close_calls(settings, *task, files, reference);
   Report report = task->report(evaluation.outcomes);
   if (reference)
     report.figures.push_back(per_token("kl_divergence", evaluation.outcomes, &Outcome::divergence));

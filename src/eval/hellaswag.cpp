@@ -1,12 +1,37 @@
 #include "eval/hellaswag.h"
 
-#include <algorithm>
+#include <array>
+#include <cmath>
+#include <utility>
 
 #include "core/error.h"
 #include "eval/harness_text.h"
 #include "eval/statistics.h"
 
 namespace gptsmith {
+namespace {
+
+constexpr std::array<double, HellaSwag::kEndings> kUnitLengths = {1, 1, 1, 1};
+
+// The ending with the least loss for its length. A tie goes to the earliest.
+size_t chosen_ending(std::span<const Outcome> outcomes, std::span<const double> lengths) {
+  size_t best = 0;
+  for (size_t i = 1; i < outcomes.size(); ++i) {
+    if (outcomes[i].loss / lengths[i] < outcomes[best].loss / lengths[best]) best = i;
+  }
+  return best;
+}
+
+// Whether the choice survives the worst case: its own loss higher, and all the others' lower.
+bool choice_is_safe(std::span<const Outcome> outcomes, std::span<const double> lengths, double noise) {
+  const size_t best = chosen_ending(outcomes, lengths);
+  std::vector<Outcome> worst(outcomes.begin(), outcomes.end());
+  for (size_t i = 0; i < worst.size(); ++i)
+    worst[i].loss += (i == best ? noise : -noise) * std::sqrt(worst[i].tokens);
+  return chosen_ending(worst, lengths) == best;
+}
+
+}  // namespace
 
 void HellaSwagRecord::split_context() {
   const size_t stop = ctx.find_last_of(".!?");
@@ -63,21 +88,19 @@ std::vector<Passage> HellaSwag::passages(int64_t item) const {
   return choice_passages(items_[item].start, items_[item].endings, context_);
 }
 
-// A tie goes to the earliest ending.
+bool HellaSwag::is_close_call(int64_t item, std::span<const Outcome> outcomes, double noise) const {
+  return !choice_is_safe(outcomes, kUnitLengths, noise) ||
+         !choice_is_safe(outcomes, items_[item].lengths, noise);
+}
+
 Report HellaSwag::report(std::span<const Outcome> outcomes) const {
   int64_t right_by_sum = 0;
   int64_t right_by_mean = 0;
   for (int64_t index = 0; index < items(); ++index) {
     const Item& item = items_[index];
-    const auto loss = [&](int64_t ending) { return outcomes[index * kEndings + ending].loss; };
-    int64_t by_sum = 0;
-    int64_t by_mean = 0;
-    for (int64_t ending = 1; ending < kEndings; ++ending) {
-      if (loss(ending) < loss(by_sum)) by_sum = ending;
-      if (loss(ending) / item.lengths[ending] < loss(by_mean) / item.lengths[by_mean]) by_mean = ending;
-    }
-    right_by_sum += by_sum == item.label ? 1 : 0;
-    right_by_mean += by_mean == item.label ? 1 : 0;
+    const auto endings = outcomes.subspan(index * kEndings, kEndings);
+    right_by_sum += std::cmp_equal(chosen_ending(endings, kUnitLengths), item.label) ? 1 : 0;
+    right_by_mean += std::cmp_equal(chosen_ending(endings, item.lengths), item.label) ? 1 : 0;
   }
   return {
       .unit = "items",

@@ -34,6 +34,7 @@ class HellaSwag final : public Task {
   int64_t items() const override { return std::ssize(items_); }
   int64_t outcomes_per_item() const override { return kEndings; }
   std::vector<Passage> passages(int64_t item) const override;
+  bool is_close_call(int64_t item, std::span<const Outcome> outcomes, double noise) const override;
   Report report(std::span<const Outcome> outcomes) const override;
 
  private:

@@ -48,6 +48,12 @@ class Task {
   // None is larger than the context that the task was made for. Their outcomes count from 0.
   virtual std::vector<Passage> passages(int64_t item) const = 0;
 
+  // Whether the item's verdict could change if each outcome's loss were off by noise * sqrt(tokens).
+  virtual bool is_close_call(int64_t /*item*/, std::span<const Outcome> /*outcomes*/,
+                             double /*noise*/) const {
+    return false;
+  }
+
   // Takes all the items' outcomes, in order.
   virtual Report report(std::span<const Outcome> outcomes) const = 0;
 };

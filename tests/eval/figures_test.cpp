@@ -1,5 +1,6 @@
 #include <gtest/gtest.h>
 
+#include "eval/close_calls.h"
 #include "eval/harness_text.h"
 #include "eval/hellaswag.h"
 #include "eval/statistics.h"
@@ -53,6 +54,21 @@ TEST(HellaSwagReport, NormalisesByTokensOrCharactersAndGivesTiesToTheEarliest) {
   EXPECT_EQ(figures(HellaSwag::Variant::nanogpt, 0), std::pair(1.0, 0.0));
   EXPECT_EQ(figures(HellaSwag::Variant::nanogpt, 1), std::pair(0.0, 1.0));
   EXPECT_EQ(figures(HellaSwag::Variant::harness, 2), std::pair(0.0, 1.0));
+}
+
+TEST(CloseCalls, AreTheItemsThatRoundingCouldTipByEitherMeasure) {
+  const Tokenizer tokenizer(byte_vocabulary());
+  HellaSwag task(HellaSwag::Variant::nanogpt, 64);
+  std::vector<Outcome> outcomes;
+  for (const double rival : {9.0, 3.001, 9.0, 5.999}) {
+    task.add({.ctx = "x", .endings = {"a", "abc", "b", "c"}}, tokenizer);
+    outcomes.insert(outcomes.end(), {{2, 3}, {4, rival}, {2, 20}, {2, 20}});
+  }
+  EXPECT_EQ(CloseCalls(task, outcomes, Precision::fp32).items(), 0);
+  const CloseCalls close_calls(task, outcomes, Precision::int16);
+  ASSERT_EQ(close_calls.items(), 2);
+  close_calls.settle(std::vector<Outcome>(8, {.loss = -1}), outcomes);
+  for (size_t i = 0; i < outcomes.size(); ++i) EXPECT_EQ(outcomes[i].loss == -1, i / 4 % 2 == 1) << i;
 }
 
 }  // namespace
