@@ -77,7 +77,9 @@ def main() -> None:
         fresh = train(
             "--data", data, "--out", run, *shape, "--save-every", PERIOD, "--keep", 1, "--stop-at", last
         )
-        print(f"training stands still for {fresh.waited_seconds / options.saves:.2f} s a save (target: under 1)")
+        print(
+            f"training stands still for {fresh.waited_seconds / options.saves:.2f} s a save (target: under 1)"
+        )
         report_slowing(run)
         warm = train("--out", run, "--resume", "--stop-at", last)
         forget_cached(run / "latest")

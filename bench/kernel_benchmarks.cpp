@@ -43,7 +43,9 @@ class Tensors {
   }
 
   Tensor floats(int64_t rows, int64_t columns) { return make(DType::f32, rows, columns); }
-  Tensor activations(int64_t rows, int64_t columns) { return make(backend_.traits().activations, rows, columns); }
+  Tensor activations(int64_t rows, int64_t columns) {
+    return make(backend_.traits().activations, rows, columns);
+  }
 
   Sequences sequences() {
     for (int32_t begin = 0; begin < kTokens; begin += kContext) sequences_.push_back({begin, kContext});
@@ -117,7 +119,8 @@ std::vector<std::pair<std::string, Case>> all_cases() {
       const int64_t out = outs * kWidth;
       const std::string shape = fmt::format("{}x{}x{}", tokens, in, out);
       cases.emplace_back("Linear/" + shape, [=](Tensors& make) { return linear(make, tokens, in, out); });
-      cases.emplace_back("LinearBackward/" + shape, [=](Tensors& make) { return linear_backward(make, tokens, in, out); });
+      cases.emplace_back("LinearBackward/" + shape,
+                         [=](Tensors& make) { return linear_backward(make, tokens, in, out); });
     }
   }
   cases.emplace_back("Attention", attention);
@@ -149,7 +152,10 @@ void register_benchmarks() {
       for (const auto& [name, build] : all_cases()) {
         const cpu::Options options{available_cores(), precision, kernels};
         const std::string title = fmt::format("{}/{}/{}", kernels, name_of(precision), name);
-        benchmark::RegisterBenchmark(title.c_str(), measure, options, build)->Iterations(5)->UseRealTime()->Unit(benchmark::kMillisecond);
+        benchmark::RegisterBenchmark(title.c_str(), measure, options, build)
+            ->Iterations(5)
+            ->UseRealTime()
+            ->Unit(benchmark::kMillisecond);
       }
     }
   }

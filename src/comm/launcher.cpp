@@ -23,7 +23,8 @@ std::vector<pid_t> children_of(pid_t parent) {
   for (const auto& process : std::filesystem::directory_iterator("/proc", ignored)) {
     // The line reads: pid (name, which may hold anything) state parent ...
     std::string line;
-    if (!std::getline(std::ifstream(process.path() / "stat"), line) || line.find(')') == std::string::npos) continue;
+    if (!std::getline(std::ifstream(process.path() / "stat"), line) || line.find(')') == std::string::npos)
+      continue;
     char state = 0;
     pid_t its_parent = 0;
     std::istringstream(line.substr(line.rfind(')') + 1)) >> state >> its_parent;
@@ -51,7 +52,8 @@ pid_t start_mpirun(std::vector<std::string> words, const sigset_t& original_mask
 }  // namespace
 
 int launch_ranks(int ranks, const std::vector<std::string>& arguments) {
-  // Open MPI's settings go in the environment, where another MPI ignores them. None reaches past this machine.
+  // Open MPI's settings go in the environment, where another MPI ignores them. None reaches past this
+  // machine.
   std::vector<std::string> words = {"env",
                                     "OMPI_ALLOW_RUN_AS_ROOT=1",
                                     "OMPI_ALLOW_RUN_AS_ROOT_CONFIRM=1",
@@ -87,7 +89,8 @@ int launch_ranks(int ranks, const std::vector<std::string>& arguments) {
   }
   if (WIFSIGNALED(status)) return 128 + WTERMSIG(status);
   if (WEXITSTATUS(status) == kCannotExecute) {
-    throw InputError("--ranks needs mpirun on the PATH; on Debian and Ubuntu it is in the package openmpi-bin");
+    throw InputError(
+        "--ranks needs mpirun on the PATH; on Debian and Ubuntu it is in the package openmpi-bin");
   }
   return WEXITSTATUS(status);
 }

@@ -5,8 +5,9 @@
 
 namespace gptsmith {
 
-// Runs this program with these arguments as `ranks` local processes under mpirun, and returns their exit status.
-// SIGINT, SIGTERM and SIGUSR1 go to the ranks themselves, since mpirun would kill them before they could save.
+// Runs this program with these arguments as `ranks` local processes under mpirun, and returns their exit
+// status. SIGINT, SIGTERM and SIGUSR1 go to the ranks themselves, since mpirun would kill them before they
+// could save.
 int launch_ranks(int ranks, const std::vector<std::string>& arguments);
 
 }  // namespace gptsmith

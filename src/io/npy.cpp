@@ -31,7 +31,8 @@ std::optional<std::string_view> text_between(std::string_view text, std::string_
 
 bool is_little_endian_integer(std::string_view type) {
   if (type.size() != 3 || (type[1] != 'u' && type[1] != 'i')) return false;
-  return type[2] == '1' ? type[0] == '|' : type[0] == '<' && (type[2] == '2' || type[2] == '4' || type[2] == '8');
+  return type[2] == '1' ? type[0] == '|'
+                        : type[0] == '<' && (type[2] == '2' || type[2] == '4' || type[2] == '8');
 }
 
 }  // namespace
@@ -53,11 +54,13 @@ NpyArray parse_npy_header(std::string_view start, int64_t file_bytes, const std:
   const auto shape = text_between(dictionary, "'shape':(", ')');
   if (!type || !shape) throw InputError("{} is not a plain array, or its .npy header is damaged", source);
   if (!is_little_endian_integer(*type)) {
-    throw InputError("{} holds '{}' values. Tokens must be little-endian integers, such as '<u2'", source, *type);
+    throw InputError("{} holds '{}' values. Tokens must be little-endian integers, such as '<u2'", source,
+                     *type);
   }
 
-  NpyArray array = {
-      .element_bytes = type->back() - '0', .is_signed = (*type)[1] == 'i', .offset = static_cast<int64_t>(offset)};
+  NpyArray array = {.element_bytes = type->back() - '0',
+                    .is_signed = (*type)[1] == 'i',
+                    .offset = static_cast<int64_t>(offset)};
   const char* const end = std::to_address(shape->end());
   const auto [rest, error] = std::from_chars(std::to_address(shape->begin()), end, array.count);
   if (error != std::errc() || std::string_view(rest, end) != "," || array.count < 0) {
@@ -79,7 +82,8 @@ NpyArray read_npy_header(const File& file) {
 
 std::string npy_header(int64_t count, int64_t element_bytes) {
   std::string header(kNpyMagic);
-  header += {'\1', '\0', static_cast<char>(kNpyHeaderBytes - 10), '\0'};  // Version 1.0, and the length to come.
+  header +=
+      {'\1', '\0', static_cast<char>(kNpyHeaderBytes - 10), '\0'};  // Version 1.0, and the length to come.
   header += fmt::format("{{'descr': '{}u{}', 'fortran_order': False, 'shape': ({},), }}",
                         element_bytes == 1 ? '|' : '<', element_bytes, count);
   header.resize(kNpyHeaderBytes - 1, ' ');

@@ -10,13 +10,16 @@ namespace gptsmith {
 // They start as one stream, so that a shared prompt is read once, and then branch.
 class KvCache {
  public:
-  KvCache(const Traits& traits, Arena& arena, const ModelConfig& config, int64_t most_streams, int64_t capacity)
+  KvCache(const Traits& traits, Arena& arena, const ModelConfig& config, int64_t most_streams,
+          int64_t capacity)
       : stream_rows_(round_up(capacity, kCacheGranule)),
         layer_rows_(most_streams * stream_rows_),
         memory_(arena.take(traits.activations, config.layers * layer_rows_, 2 * config.width)) {}
 
   int64_t streams() const { return streams_; }
-  Tensor layer(int64_t index) const { return memory_.slice_rows(index * layer_rows_, streams_ * stream_rows_); }
+  Tensor layer(int64_t index) const {
+    return memory_.slice_rows(index * layer_rows_, streams_ * stream_rows_);
+  }
 
   // Makes `streams` copies of the first stream.
   void branch(Backend& backend, int64_t streams) {

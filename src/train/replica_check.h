@@ -11,7 +11,8 @@ class ReplicaCheck {
   // For a single rank it allocates and does nothing.
   ReplicaCheck(Backend& backend, Communicator& communicator, const Tensor& weights);
 
-  // Compares checksums on the first call and every hundredth. Throws Error, naming a rank that differs from most.
+  // Compares checksums on the first call and every hundredth. Throws Error, naming a rank that differs from
+  // most.
   void before_step();
 
   int64_t bytes() const { return results_.bytes(); }

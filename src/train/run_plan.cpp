@@ -26,7 +26,8 @@ std::shared_ptr<const Tokenizer> run_tokenizer(const TrainSettings& settings, co
 }
 
 StepShape resolve_shape(TrainSettings& settings, const Dataset& dataset,
-                        const std::optional<ModelFiles>& from, const Traits& traits, Communicator& communicator) {
+                        const std::optional<ModelFiles>& from, const Traits& traits,
+                        Communicator& communicator) {
   const auto from_config = from ? std::optional(from->config()) : std::nullopt;
   const auto threads = static_cast<int>(least_of(communicator, settings.step.device.thread_count()));
   const auto resolve = [&](TrainSettings& target) {

@@ -19,8 +19,9 @@ bool alters_mathematics(const Flag& flag) {
   constexpr auto kFreeSections = std::to_array<std::string_view>({"Memory", "Device", "Watching", "Saving"});
   constexpr auto kExceptions =
       std::to_array<std::string_view>({"optimizer-state", "precision", "eval-tokens"});
-  constexpr auto kFree = std::to_array<std::string_view>(
-      {"data", "out", "stop-at", "time", "micro-batch", "ranks", "collective-timeout", "replay-every", "patience"});
+  constexpr auto kFree =
+      std::to_array<std::string_view>({"data", "out", "stop-at", "time", "micro-batch", "ranks",
+                                       "collective-timeout", "replay-every", "patience"});
   if (std::ranges::count(kFreeSections, flag.section) > 0)
     return std::ranges::count(kExceptions, flag.name) > 0;
   return std::ranges::count(kFree, flag.name) == 0;

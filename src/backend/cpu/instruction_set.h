@@ -27,7 +27,7 @@ InstructionSet instruction_set();
 namespace N_NEON {
 InstructionSet instruction_set();
 MicroKernel bfdot_micro_kernel();
-}
+}  // namespace N_NEON
 // NOLINTEND(readability-identifier-naming)
 
 }  // namespace gptsmith::cpu

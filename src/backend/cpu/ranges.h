@@ -24,10 +24,14 @@ class Cut {
         pieces_(divide_up(granules_, std::max<int64_t>(limit / granule, 1))) {}
 
   int64_t pieces() const { return pieces_; }
-  Range operator[](int64_t piece) const { return {whole_.first + start(piece), start(piece + 1) - start(piece)}; }
+  Range operator[](int64_t piece) const {
+    return {whole_.first + start(piece), start(piece + 1) - start(piece)};
+  }
 
  private:
-  int64_t start(int64_t piece) const { return std::min(whole_.count, granules_ * piece / pieces_ * granule_); }
+  int64_t start(int64_t piece) const {
+    return std::min(whole_.count, granules_ * piece / pieces_ * granule_);
+  }
 
   Range whole_;
   int64_t granule_;

@@ -13,7 +13,8 @@ class TinyLayer {
  public:
   TinyLayer() {
     const RandomStream stream(0, Purpose::benchmark);
-    for (size_t i = 0; i < inputs_.size(); ++i) inputs_[i] = static_cast<float>(stream.uniform(static_cast<int64_t>(i))) - 0.5F;
+    for (size_t i = 0; i < inputs_.size(); ++i)
+      inputs_[i] = static_cast<float>(stream.uniform(static_cast<int64_t>(i))) - 0.5F;
   }
 
   std::vector<float> run(const CodePath& path, Precision precision) {
@@ -77,8 +78,10 @@ std::vector<CodePath> keep_sound_paths(std::vector<CodePath> paths) {
     if (path.name == trusted.name) return false;
     for (const Precision precision : {Precision::fp32, Precision::int16, Precision::bf16}) {
       if (agrees(layer.run(path, precision), expected, precision)) continue;
-      warn("the {} kernels give wrong results in {} on this processor, so slower ones are used. Please report this",
-           path.name, name_of(precision));
+      warn(
+          "the {} kernels give wrong results in {} on this processor, so slower ones are used. Please report "
+          "this",
+          path.name, name_of(precision));
       return true;
     }
     return false;

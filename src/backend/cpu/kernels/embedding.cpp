@@ -9,7 +9,8 @@ namespace {
 
 // Adds each row of d_out to the row of d_table that its index names, if that row is this owner's.
 // A row of the table has one owner, who adds to it in the order of the batch.
-void scatter_owned(const Tensor& indices, const Tensor& d_out, const Tensor& d_table, int64_t owner, int64_t owners) {
+void scatter_owned(const Tensor& indices, const Tensor& d_out, const Tensor& d_table, int64_t owner,
+                   int64_t owners) {
   for (int64_t row = 0; row < d_out.rows; ++row) {
     const int32_t index = indices.as<int32_t>()[row];
     if (index % owners == owner) add_scaled(corner(d_out, row), 1, corner(d_table, index), d_out.columns);
@@ -26,7 +27,8 @@ void run(Context& context, const Embed& op) {
     for (int64_t first = 0; first < op.out.columns; first += kPiece) {
       const int64_t length = std::min(kPiece, op.out.columns - first);
       copy_row(corner(op.token_table, op.tokens.as<int32_t>()[row], first), as_row(token.data()), length);
-      copy_row(corner(op.position_table, op.positions.as<int32_t>()[row], first), as_row(position.data()), length);
+      copy_row(corner(op.position_table, op.positions.as<int32_t>()[row], first), as_row(position.data()),
+               length);
       add_scaled(as_row(position.data()), 1, as_row(token.data()), length);
       copy_row(as_row(token.data()), corner(op.out, row, first), length);
     }

@@ -26,8 +26,9 @@ struct Magnitude {
   // Rounding adds at most 8 to that, and 46,308^2 < 2^31, so by Cauchy-Schwarz no dot product overflows.
   HWY_INLINE Floats scale() const {
     // Where the squares underflow or overflow, sqrt(kBlockDepth) times the largest value bounds the length.
-    const auto extreme = hn::Or(largest < splat(0x1p-48F), largest > splat(0x1p58F));
-    const Floats by_length = hn::IfThenElse(extreme, largest * splat(16.0F / 46300), hn::Sqrt(squares) * splat(1.0F / 46300));
+    const auto extreme = hn::Or(largest<splat(0x1p-48F), largest> splat(0x1p58F));
+    const Floats by_length =
+        hn::IfThenElse(extreme, largest * splat(16.0F / 46300), hn::Sqrt(squares) * splat(1.0F / 46300));
     const Floats scale = hn::Max(hn::Max(by_length, largest * splat(1.0F / 16383)), splat(0x1p-126F));
     // Max may drop a NaN. In the scale it spoils every sum that the block is part of, as it would in fp32.
     return hn::IfThenElse(hn::IsNaN(squares), squares, scale);

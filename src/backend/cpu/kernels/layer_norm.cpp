@@ -30,7 +30,8 @@ HWY_INLINE Normalizer normalizer_of(const Tensor& row, float epsilon) {
 
 // With n the normalized input and g = d_out gain:
 //   d_input = (g - mean(g) - n mean(g n)) / deviation        d_gain += d_out n        d_bias += d_out
-void layer_norm_backward_row(const LayerNormBackward& op, int64_t row, const Tensor d_gain, const Tensor d_bias) {
+void layer_norm_backward_row(const LayerNormBackward& op, int64_t row, const Tensor d_gain,
+                             const Tensor d_bias) {
   const Tensor input = corner(op.input, row);
   const Tensor d_out = corner(op.d_out, row);
   const Tensor d_input = corner(op.d_input, row);
@@ -54,7 +55,8 @@ void layer_norm_backward_row(const LayerNormBackward& op, int64_t row, const Ten
   for_each_vector(input.columns, [&](Lanes at) GPTSMITH_INLINE {
     const Floats centred = hn::MulSub(at.read(d_out), at.read(gain), mean);
     const Floats projected = hn::NegMulAdd(normalize(at.read(input)), mean_correlation, centred);
-    at.write(d_input, hn::MulAdd(projected, normalize.inverse_deviation, accumulate ? at.read(d_input) : zeros()));
+    at.write(d_input,
+             hn::MulAdd(projected, normalize.inverse_deviation, accumulate ? at.read(d_input) : zeros()));
   });
 }
 

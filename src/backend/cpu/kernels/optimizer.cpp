@@ -48,7 +48,8 @@ void update_stretch(const AdamW op, int64_t first, int64_t length) {
 }  // namespace
 
 void run(Context& context, const AdamW& op) {
-  for_each_stretch(context, op.weights, [&](int64_t first, int64_t length) { update_stretch(op, first, length); });
+  for_each_stretch(context, op.weights,
+                   [&](int64_t first, int64_t length) { update_stretch(op, first, length); });
 }
 
 void run(Context& context, const Summarize& op) {

@@ -33,7 +33,8 @@ void add(const Tensor& first, const Tensor& second, const Tensor& target, int64_
 // target += weight source
 void add_scaled(const Tensor& source, float weight, const Tensor& target, int64_t length);
 void apply_gelu(const Tensor& source, const Tensor& target, int64_t length);
-void multiply_by_gelu_slope(const Tensor& source, const Tensor& gelu_input, const Tensor& target, int64_t length);
+void multiply_by_gelu_slope(const Tensor& source, const Tensor& gelu_input, const Tensor& target,
+                            int64_t length);
 
 }  // namespace gptsmith::cpu::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();
