@@ -15,7 +15,7 @@ namespace gptsmith {
 
 // Elements [begin, begin + values.count()) of a flat buffer that the ParameterTable lays out.
 struct StatePiece {
-  std::string state;  // Which buffer: first_moment, second_moment.
+  std::string state;  // Which buffer: first_moment, second_moment, momentum.
   int64_t begin = 0;
   Tensor values;
 };

@@ -119,7 +119,8 @@ Flag& Flags::list(std::string name, std::vector<std::string>& variable, std::str
 }
 
 Flag& Flags::add_choice(std::string name, std::vector<std::string> words, std::string help,
-                        std::function<void(size_t)> set_index, std::function<size_t()> get_index) {
+                        std::function<void(size_t)> set_index,
+                        std::function<std::optional<size_t>()> get_index) {
   const auto parse = [words, set = std::move(set_index)](const Flag&, std::string_view text) {
     const auto found = std::find(words.begin(), words.end(), text);
     if (found == words.end()) throw InputError("'{}' is not one of {}", text, fmt::join(words, ", "));
@@ -129,7 +130,9 @@ Flag& Flags::add_choice(std::string name, std::vector<std::string> words, std::s
               .help = std::move(help),
               .placeholder = fmt::format("{}", fmt::join(words, "|")),
               .parse = parse,
-              .values = [words, get = std::move(get_index)] { return std::vector{words.at(get())}; }});
+              .values = [words, get = std::move(get_index)] {
+                return get() ? std::vector{words.at(*get())} : std::vector<std::string>();
+              }});
 }
 
 size_t Flags::index_of(std::string_view name) const {

@@ -75,7 +75,15 @@ class Flags {
     return add_choice(
         std::move(name), std::move(words), std::move(help),
         [&variable](size_t index) { variable = static_cast<Enum>(index); },
-        [&variable] { return static_cast<size_t>(variable); });
+        [&variable] { return std::optional(static_cast<size_t>(variable)); });
+  }
+  template <typename Enum>
+  Flag& choice(std::string name, std::optional<Enum>& variable, std::vector<std::string> words,
+               std::string help) {
+    return add_choice(
+        std::move(name), std::move(words), std::move(help),
+        [&variable](size_t index) { variable = static_cast<Enum>(index); },
+        [&variable] { return variable ? std::optional(static_cast<size_t>(*variable)) : std::nullopt; });
   }
 
   // At most one of these may be given. One on the command line overrides all of them in a file.
@@ -93,7 +101,7 @@ class Flags {
  private:
   Flag& add(Flag flag);
   Flag& add_choice(std::string name, std::vector<std::string> words, std::string help,
-                   std::function<void(size_t)> set_index, std::function<size_t()> get_index);
+                   std::function<void(size_t)> set_index, std::function<std::optional<size_t>()> get_index);
   size_t index_of(std::string_view name) const;
   const Flag* given_rival(const Flag& flag) const;
 

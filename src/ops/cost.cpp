@@ -33,6 +33,7 @@ Cost measure(const Gelu& op) { return {.bytes = traffic(op.input, op.out)}; }
 Cost measure(const Dropout& op) { return {.bytes = traffic(op.input, op.residual, op.out)}; }
 Cost measure(const GatherRows& op) { return {.bytes = 2 * traffic(op.out)}; }
 Cost measure(const Summarize& op) { return {.bytes = traffic(op.values)}; }
+Cost measure(const Normalize& op) { return {.bytes = traffic(op.input, op.input, op.out)}; }
 Cost measure(const Blend& op) { return {.bytes = traffic(op.source, op.target, op.target)}; }
 Cost measure(const Copy& op) { return {.bytes = traffic(op.source, op.target)}; }
 Cost measure(const Zero& op) { return {.bytes = traffic(op.target)}; }
@@ -46,6 +47,11 @@ Cost measure(const LinearBackward& op) {
   return {.flops = 2 * product_flops(op.input.rows, op.input.columns, op.d_out.columns),
           .bytes = traffic(op.input, op.weight, op.d_out, op.d_out, op.gelu_input, op.d_input, op.d_weight,
                            op.d_weight)};
+}
+
+Cost measure(const Multiply& op) {
+  return {.flops = product_flops(op.out.rows, op.depth(), op.out.columns),
+          .bytes = traffic(op.left, op.right, op.addend, op.out)};
 }
 
 Cost measure(const Attention& op) {
@@ -91,10 +97,27 @@ Cost cost_of(const Operation& operation) {
 }
 
 std::string_view name_of(const Operation& operation) {
-  constexpr auto kNames = std::to_array<std::string_view>(
-      {"embed", "embed_backward", "layer_norm", "layer_norm_backward", "linear", "linear_backward", "gelu",
-       "dropout", "attention", "attention_backward", "cached_attention", "logits", "head_loss", "gather_rows",
-       "summarize", "adamw", "blend", "copy", "zero"});
+  constexpr auto kNames = std::to_array<std::string_view>({"embed",
+                                                           "embed_backward",
+                                                           "layer_norm",
+                                                           "layer_norm_backward",
+                                                           "linear",
+                                                           "linear_backward",
+                                                           "gelu",
+                                                           "dropout",
+                                                           "attention",
+                                                           "attention_backward",
+                                                           "cached_attention",
+                                                           "logits",
+                                                           "head_loss",
+                                                           "gather_rows",
+                                                           "summarize",
+                                                           "adamw",
+                                                           "multiply",
+                                                           "normalize",
+                                                           "blend",
+                                                           "copy",
+                                                           "zero"});
   static_assert(kNames.size() == std::variant_size_v<Operation>);
   return kNames.at(operation.index());
 }

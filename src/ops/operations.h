@@ -220,6 +220,27 @@ struct AdamW {
   int64_t first_index = 0;
 };
 
+// out = scale * left right (+ addend_scale * addend). Either factor may be transposed first.
+struct Multiply {
+  Tensor left;
+  bool transpose_left = false;
+  Tensor right;
+  bool transpose_right = false;
+  float scale = 1;
+  Tensor addend;  // Optional, of out's shape. It may be a factor too.
+  float addend_scale = 1;
+  Tensor out;
+
+  int64_t depth() const { return transpose_left ? left.rows : left.columns; }
+};
+
+// out = input / (the square root of the sum of all its squares + kNormalizeEpsilon)
+struct Normalize {
+  Tensor input;  // f32
+  Tensor out;
+};
+constexpr float kNormalizeEpsilon = 1e-12F;
+
 // target = keep * target + weight * source, all f32, with each product rounded before the sum.
 struct Blend {
   Tensor source;
@@ -241,6 +262,6 @@ struct Zero {
 
 using Operation = std::variant<Embed, EmbedBackward, LayerNorm, LayerNormBackward, Linear, LinearBackward,
                                Gelu, Dropout, Attention, AttentionBackward, CachedAttention, Logits, HeadLoss,
-                               GatherRows, Summarize, AdamW, Blend, Copy, Zero>;
+                               GatherRows, Summarize, AdamW, Multiply, Normalize, Blend, Copy, Zero>;
 
 }  // namespace gptsmith

@@ -119,6 +119,7 @@ StepShape resolve_batch(StepSettings& settings, const ModelConfig& model, std::o
                   .seed = static_cast<uint64_t>(settings.seed),
                   .optimizer = settings.optimizer,
                   .average_decay = settings.average_decay};
+  shape.optimizer.algorithm = fill(settings.algorithm, Algorithm::adamw);
   shape.lanes = fill(settings.lanes, circumstances.ranks);
   const std::optional<int64_t>& micro_batch = settings.memory.micro_batch;
   const int64_t rows =
@@ -205,6 +206,7 @@ StepShape resolve_run(TrainSettings& settings, const Circumstances& circumstance
   LengthSettings& length = settings.length;
   const bool picks_shape = !settings.step.model.names_a_shape() && circumstances.data.train_tokens;
   if (picks_shape) {
+    fill(settings.step.algorithm, Algorithm::muon);
     pick_shape(settings.step.model, affordable_flops(length.seconds.value_or(kDefaultSeconds), circumstances),
                circumstances.data);
   }

@@ -45,6 +45,9 @@ class Gradients {
   const ParameterShare& share() const { return share_; }
   const Tensor& total() const { return total_ ? total_ : lane_; }  // Laid out as the share.
 
+  // The lane's buffer, which holds nothing of use once the total has been read.
+  const Tensor& spare() const { return lane_; }
+
   void start_summary();
   // Waits for the device. All ranks get the same summary, of the whole gradient.
   GradientSummary collect_summary();

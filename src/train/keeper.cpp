@@ -21,13 +21,10 @@ Keeper::Keeper(Backend& backend, Communicator& communicator, const RunPlan& plan
       writer_(backend, communicator, folder_) {}
 
 TrainingTensors Keeper::tensors() const {
-  const Optimizer& optimizer = trainer_.optimizer();
-  TrainingTensors all = {.table = &trainer_.weights().table(), .weights = trainer_.weights().master()};
+  TrainingTensors all = {.table = &trainer_.weights().table(),
+                         .weights = trainer_.weights().master(),
+                         .optimizer = trainer_.optimizer().state()};
   if (trainer_.average()) all.average = trainer_.average()->values();
-  for (const OwnedPiece& piece : optimizer.share().pieces) {
-    all.optimizer.push_back({"first_moment", piece.begin, piece.in_share(optimizer.first_moment())});
-    all.optimizer.push_back({"second_moment", piece.begin, piece.in_share(optimizer.second_moment())});
-  }
   return all;
 }
 
@@ -54,9 +51,7 @@ void Keeper::initialize() {
   const TrainingTensors all = tensors();
   if (all.average) backend_.run(Copy{.source = all.weights, .target = all.average});
   if (trainer_.optimizer().updates() == 0) return;
-  for (const StatePiece& piece : all.optimizer) {
-    if (piece.values.count() > 0) backend_.run(Zero{.target = piece.values});
-  }
+  for (const StatePiece& piece : all.optimizer) backend_.run(Zero{.target = piece.values});
 }
 
 // Brings a state up to date with whatever the user has been allowed to change since it was saved.

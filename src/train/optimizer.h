@@ -1,52 +1,39 @@
-// AdamW on one rank's share of the parameters.
+// Updates one rank's share of the parameters: by AdamW, or the blocks' matrices by Muon and the rest by
+// AdamW.
 #pragma once
 
-#include "model/weights.h"
-#include "train/shares.h"
+#include <optional>
+
+#include "train/muon.h"
 
 namespace gptsmith {
 
-struct OptimizerSettings {
-  double beta1 = 0.9;
-  double beta2 = 0.95;
-  double weight_decay = 0.1;
-  double clip = 1;  // 0 for none.
-  DType state = DType::f32;
-};
-
-struct Update {
-  Tensor gradients;  // Laid out as the share.
-  double gradient_scale = 1;
-  double rate = 0;
-  RandomStream rounding;
-};
-
 class Optimizer {
  public:
-  Optimizer(Backend& backend, const ParameterShare& share, const OptimizerSettings& settings)
-      : backend_(backend),
-        share_(share),
-        settings_(settings),
-        first_moment_(backend, settings.state, share.size),
-        second_moment_(backend, settings.state, share.size) {}
+  Optimizer(Backend& backend, const Cluster& cluster, const ParameterTable& table,
+            const ParameterShare& share, const OptimizerSettings& settings);
 
+  // Every rank calls this. Only the share's weights change.
   void apply(const Weights& weights, const Update& update);
 
-  // The state that a checkpoint holds. The moments are laid out as the share.
-  const ParameterShare& share() const { return share_; }
-  const Tensor& first_moment() const { return first_moment_; }
-  const Tensor& second_moment() const { return second_moment_; }
+  // What a checkpoint holds.
+  std::vector<StatePiece> state() const;
   int64_t updates() const { return updates_; }  // Fewer than the steps if some were skipped.
   void set_updates(int64_t updates) { updates_ = updates; }
 
-  int64_t bytes() const { return first_moment_.bytes() + second_moment_.bytes(); }
+  int64_t bytes() const {
+    return first_moment_.bytes() + second_moment_.bytes() + (muon_ ? muon_->bytes() : 0);
+  }
 
  private:
+  void apply_adamw(const Weights& weights, const Update& update, const RulePart& part);
+
   Backend& backend_;
-  const ParameterShare& share_;
   OptimizerSettings settings_;
+  RuleParts adamw_parts_;
   Storage first_moment_;
   Storage second_moment_;
+  std::optional<Muon> muon_;
   int64_t updates_ = 0;
 };
 

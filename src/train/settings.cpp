@@ -33,9 +33,13 @@ void StepSettings::declare(Flags& flags) {
   flags.count("seed", seed, "Decides the initial weights, the data order and all else that is random");
 
   flags.section("Update");
-  flags.choice("optimizer", algorithm, {"adamw"}, "The update rule");
+  flags.choice("optimizer", algorithm, {"adamw", "muon"},
+               "The update rule; by default muon for a model that train picks, else adamw");
   flags.number("beta1", optimizer.beta1, "Decay of the gradient's running mean").between(0, 0.99999);
   flags.number("beta2", optimizer.beta2, "Decay of its running square").between(0, 0.99999);
+  flags.number("muon-momentum", optimizer.muon_momentum, "Decay of Muon's momentum").between(0, 0.99999);
+  flags.number("muon-scale", optimizer.muon_scale, "Root mean square of Muon's update, in units of the rate")
+      .between(0, 100);
   flags.number("weight-decay", optimizer.weight_decay, "On matrices and embeddings only").at_least(0);
   flags.number("clip", optimizer.clip, "The limit on the gradient's global norm; 0 for none").at_least(0);
   flags.number("dropout", dropout, "On the embeddings and the residual branches").between(0, 0.9);

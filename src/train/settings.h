@@ -44,7 +44,7 @@ struct StepSettings {
   int64_t seed = 1337;
   double dropout = 0;
   std::optional<double> average_decay;
-  enum class Algorithm : uint8_t { adamw } algorithm = Algorithm::adamw;
+  std::optional<Algorithm> algorithm;  // It takes the place of optimizer.algorithm.
   OptimizerSettings optimizer;
   MemorySettings memory;
   DeviceSettings device;

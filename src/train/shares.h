@@ -15,7 +15,11 @@ struct Piece {
   int64_t begin = 0;   // In the flat buffer.
   int64_t length = 0;  // It may be 0.
 
+  int64_t end() const { return begin + length; }
   Tensor in(const Tensor& flat) const { return flat.slice(begin, length); }
+  // What lies before a place in the flat buffer, and what lies from there on.
+  Piece before(int64_t place) const { return {begin, std::clamp<int64_t>(place - begin, 0, length)}; }
+  Piece from(int64_t place) const { return {before(place).end(), length - before(place).length}; }
 };
 
 // Earlier ranks take the remainder, so no rank's share is larger than rank 0's.
@@ -31,6 +35,7 @@ struct OwnedPiece : Piece {
   int64_t offset = 0;  // In the share.
 
   Tensor in_share(const Tensor& share) const { return share.slice(offset, length); }
+  OwnedPiece part(const Piece& inner) const { return {inner, offset + inner.begin - begin}; }
 };
 
 struct ParameterShare {

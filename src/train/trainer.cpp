@@ -19,7 +19,7 @@ Trainer::Trainer(Backend& backend, const Cluster& cluster, const StepShape& shap
       shape_(shape),
       weights_(backend, shape.model),
       gradients_(backend, cluster, weights_.table(), shape.lanes),
-      optimizer_(backend, gradients_.share(), shape.optimizer),
+      optimizer_(backend, cluster, weights_.table(), gradients_.share(), shape.optimizer),
       replica_check_(backend, cluster.communicator, weights_.master()),
       losses_(backend, DType::f32, gradients_.rounds() * shape.most_lane_rows() * shape.window) {
   if (shape.average_decay) average_.emplace(backend, shape.model, *shape.average_decay);
@@ -108,6 +108,7 @@ void Trainer::apply(const StepGradient& gradient, int64_t step, double rate) {
   const double clipping =
       limit > 0 ? std::min(1.0, limit / (gradient.norm + 1e-6)) : 1;  // As PyTorch has it.
   optimizer_.apply(weights_, {.gradients = gradients_.total(),
+                              .spare = gradients_.spare(),
                               .gradient_scale = clipping * mean_correction(shape_, gradient.scored_tokens),
                               .rate = rate,
                               .rounding = RandomStream(shape_.seed, Purpose::rounding).fork(step)});

@@ -228,6 +228,24 @@ void compute(const AdamW& op) {
   if (op.narrow_copy) store_matrix(w, op.narrow_copy);
 }
 
+void compute(const Multiply& op) {
+  const Matrix left = load_matrix(op.left);
+  const Matrix right = load_matrix(op.right);
+  Matrix out =
+      product(op.transpose_left ? transposed(left) : left, op.transpose_right ? transposed(right) : right);
+  const Matrix addend = op.addend ? load_matrix(op.addend) : Matrix(out.rows, out.columns);
+  for (int64_t e = 0; e < out.count(); ++e) out[e] = op.scale * out[e] + op.addend_scale * addend[e];
+  store_matrix(out, op.out);
+}
+
+void compute(const Normalize& op) {
+  Matrix x = load_matrix(op.input);
+  double squares = 0;
+  for (const double value : x.values) squares += value * value;
+  for (double& value : x.values) value /= std::sqrt(squares) + kNormalizeEpsilon;
+  store_matrix(x, op.out);
+}
+
 void compute(const Blend& op) {
   for (int64_t e = 0; e < op.target.count(); ++e) {
     op.target.as<float>()[e] = op.keep * op.target.as<float>()[e] + op.weight * op.source.as<float>()[e];

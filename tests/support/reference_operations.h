@@ -21,6 +21,8 @@ void compute(const HeadLoss& op);
 void compute(const GatherRows& op);
 void compute(const Summarize& op);
 void compute(const AdamW& op);
+void compute(const Multiply& op);
+void compute(const Normalize& op);
 void compute(const Blend& op);
 void compute(const Copy& op);
 void compute(const Zero& op);

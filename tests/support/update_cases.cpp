@@ -109,6 +109,42 @@ void check_summarize(Trial& t, int64_t rows) {
   }
 }
 
+// The three products of a round of Muon, for a wide or a tall matrix.
+void check_multiply(Trial& t, int64_t rows, int64_t columns) {
+  const bool is_wide = rows <= columns;
+  const int64_t side = std::min(rows, columns);
+  const Tensor x = t.activations(rows, columns);
+  const Tensor square = t.activations(side, side);
+  const auto check = [&](const char* name, const Multiply& op) {
+    t.run(op);
+    t.record(name, op.out, Accuracy::product);
+  };
+  check("gram", {.left = x,
+                 .transpose_left = !is_wide,
+                 .right = x,
+                 .transpose_right = is_wide,
+                 .out = t.output(side, side)});
+  check("square", {.left = square,
+                   .right = square,
+                   .scale = 2,
+                   .addend = square,
+                   .addend_scale = -4.75F,
+                   .out = t.output(side, side)});
+  check("mixed", {.left = is_wide ? square : x,
+                  .right = is_wide ? x : square,
+                  .addend = x,
+                  .addend_scale = 3.5F,
+                  .out = t.output(rows, columns)});
+}
+
+void check_normalize(Trial& t, int64_t count) {
+  for (const double scale : {1e-6, 0.0}) {
+    const Normalize op{.input = t.input(DType::f32, t.random(1, count, scale)), .out = t.output(1, count)};
+    t.run(op);
+    t.record("out", op.out, Accuracy::elementwise);
+  }
+}
+
 void check_blend(Trial& t, int64_t count) {
   const Blend op{.source = t.input(DType::f32, t.random(1, count)),
                  .weight = 0.3F,
@@ -151,6 +187,14 @@ void add_update_cases(Cases& cases) {
   cases.add("AdamW with tiny gradients", [](Trial& t) { check_adamw(t, 128, 1e-8); });
   for (const int64_t rows : cases.shapes<int64_t>({2}, {37})) {
     cases.add(fmt::format("Summarize {}", rows), [=](Trial& t) { check_summarize(t, rows); });
+  }
+  using Shape = std::pair<int64_t, int64_t>;
+  for (const Shape& shape : cases.shapes<Shape>({{5, 15}, {64, 16}}, {{128, 384}, {400, 100}})) {
+    cases.add(fmt::format("Multiply {}x{}", shape.first, shape.second),
+              [=](Trial& t) { check_multiply(t, shape.first, shape.second); });
+  }
+  for (const int64_t count : cases.shapes<int64_t>({5, 4099}, {1500001})) {
+    cases.add(fmt::format("Normalize {}", count), [=](Trial& t) { check_normalize(t, count); });
   }
   for (const int64_t count : cases.shapes<int64_t>({5, 131}, {70001})) {
     cases.add(fmt::format("Blend {}", count), [=](Trial& t) { check_blend(t, count); });

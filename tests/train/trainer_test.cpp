@@ -84,9 +84,12 @@ TEST(Trainer, ClippingScalesTheGradientToTheLimit) {
   run.scored = [](int64_t row) { return row; };
   ASSERT_GT(run.compute(0).norm, 0.1);
   run.train(1);
-  const std::vector<float> moment = floats_of(run.trainer().optimizer().first_moment());
-  EXPECT_NEAR(std::sqrt(std::inner_product(moment.begin(), moment.end(), moment.begin(), 0.0)), 0.1 * 0.01,
-              1e-7);
+  double squares = 0;
+  for (const StatePiece& piece : run.trainer().optimizer().state()) {
+    if (piece.state != "first_moment") continue;
+    for (const double value : floats_of(piece.values)) squares += value * value;
+  }
+  EXPECT_NEAR(std::sqrt(squares), 0.1 * 0.01, 1e-7);
 }
 
 TEST(Trainer, OnlyMatricesDecay) {

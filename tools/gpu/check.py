@@ -85,20 +85,25 @@ def sanitizer(session: Session) -> Iterable[Row]:
 def cpu(session: Session) -> Iterable[Row]:
     """Training and decoding against the CPU. The CPU's checkpoint is the one that both decode."""
     flags = [*SMALL, "--steps", 20, "--dropout", 0.1]
-    expected = session.gptsmith(*session.training("cpu", "text", *flags, "--precision", "fp32"), device="cpu")
 
-    def train(name: str, precision: str, path: list[str]) -> tuple[bool, str]:
-        result = session.gptsmith(*session.training(name, "text", *flags, *path))
-        ours = [*session.losses(name), result["val_loss"]]
-        error = max(
-            abs(a / b - 1) for a, b in zip(ours, [*session.losses("cpu"), expected["val_loss"]], strict=True)
-        )
+    def losses(name: str, *more: str, device: str | None = None) -> list[float]:
+        result = session.gptsmith(*session.training(name, "text", *flags, *more), device=device)
+        return [*session.losses(name), result["val_loss"]]
+
+    expected = {
+        rule: losses(rule, "--optimizer", rule, "--precision", "fp32", device="cpu")
+        for rule in ["adamw", "muon"]
+    }
+
+    def train(name: str, rule: str, precision: str, path: list[str]) -> tuple[bool, str]:
+        ours = losses(f"{rule} {name}", "--optimizer", rule, *path)
+        error = max(abs(a / b - 1) for a, b in zip(ours, expected[rule], strict=True))
         return error <= LOSS_BARS[precision], f"losses within {error:.1e}"
 
     def decode() -> tuple[bool, str]:
         command = [
             "sample",
-            session.folder / "cpu",
+            session.folder / "adamw",
             "--prompt",
             "12 and",
             "--samples",
@@ -112,7 +117,8 @@ def cpu(session: Session) -> Iterable[Row]:
         return first == second, f"{sum(len(sample['ids']) for sample in first)} tokens compared"
 
     trials: dict[str, Trial] = {
-        f"20 steps against the CPU, {name}": partial(train, name, *path)
+        f"20 steps of {rule} against the CPU, {name}": partial(train, name, rule, *path)
+        for rule in expected
         for name, path in paths_of(session).items()
     }
     return side_by_side(trials | {"samples against the CPU, fp32": decode})

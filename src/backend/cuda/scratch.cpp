@@ -39,6 +39,10 @@ int64_t scratch_of(const AttentionBackward& op) {
   return std::max(ours, kCudnnFixedScratch + std::min(cudnn, kAttentionScratchLimit));
 }
 
+int64_t scratch_of(const Multiply& op) { return matmul_scratch(op.out.count()); }
+
+int64_t scratch_of(const Normalize& /*op*/) { return kMaxStripes * kFloat; }
+
 int64_t scratch_of(const Logits& op) { return matmul_scratch(op.out.count()); }
 
 // The last part is a row of f32 logits, for a chunk too short to hold one.

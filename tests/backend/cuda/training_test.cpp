@@ -82,13 +82,15 @@ struct TinyRun {
   int64_t window = 16;
   int64_t steps = 20;
   Recompute recompute = Recompute::none;
+  Algorithm algorithm = Algorithm::adamw;
 
   TrainedModel on(Backend& backend, const Cluster& cluster) const {
     const StepShape shape{.model = {.layers = 2, .heads = 2, .width = 16, .context = window, .vocab = 65},
                           .window = window,
                           .rows = 2,
                           .lanes = 2,
-                          .dropout = 0.1};
+                          .dropout = 0.1,
+                          .optimizer = {.algorithm = algorithm}};
     const StepLayout layout{.recompute = {recompute, recompute}};
     Trainer trainer(backend, cluster, shape);
     trainer.weights().initialize(backend, 1, 1);
@@ -139,6 +141,15 @@ TEST_P(GpuTraining, MatchesTheCpuOnOneRankAndOnTwo) {
   Pair().run(GetParam().precision, 60, [&](Backend& gpu, const Cluster& cluster) {
     expect_same_bits(TinyRun().on(gpu, cluster), alone);
   });
+}
+
+TEST_P(GpuTraining, MuonMatchesTheCpuOnOneRankAndOnTwo) {
+  const TinyRun run{.steps = 4, .algorithm = Algorithm::muon};
+  const TrainedModel expected = run.on(*cpu::make_backend({.threads = 1, .precision = Precision::fp32}));
+  const TrainedModel alone = run.on(*cuda::make_backend({.precision = GetParam().precision}));
+  EXPECT_EQ(compare(alone.losses, expected.losses, GetParam().loss).failure, "");
+  Pair().run(GetParam().precision, 60,
+             [&](Backend& gpu, const Cluster& cluster) { expect_same_bits(run.on(gpu, cluster), alone); });
 }
 
 INSTANTIATE_TEST_SUITE_P(, GpuTraining,

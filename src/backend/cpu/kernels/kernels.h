@@ -23,6 +23,8 @@ void run(Context& context, const HeadLoss& op);
 void run(Context& context, const GatherRows& op);
 void run(Context& context, const Summarize& op);
 void run(Context& context, const AdamW& op);
+void run(Context& context, const Multiply& op);
+void run(Context& context, const Normalize& op);
 void run(Context& context, const Blend& op);
 void run(Context& context, const Copy& op);
 void run(Context& context, const Zero& op);

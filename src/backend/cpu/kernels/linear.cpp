@@ -51,5 +51,17 @@ void run(Context& context, const LinearBackward& op) {
                      .gelu_input = op.gelu_input});
 }
 
+void run(Context& context, const Multiply& op) {
+  multiply(context, {.left = {op.left, op.transpose_left ? Lines::columns : Lines::rows},
+                     .right = {op.right, op.transpose_right ? Lines::rows : Lines::columns},
+                     .rows = op.out.rows,
+                     .columns = op.out.columns,
+                     .depth = op.depth(),
+                     .out = op.out,
+                     .scale = op.scale,
+                     .residual = op.addend,
+                     .residual_scale = op.addend_scale});
+}
+
 }  // namespace gptsmith::cpu::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();

@@ -295,8 +295,11 @@ void finish_rows(const Product& product, Range rows, Range columns, const float*
     const Tensor out = part_of(product.out, row);
     // Each extra is a pass over a row that lies in the first-level cache. The last pass stores it.
     const Tensor values = as_row(sums);
-    if (product.bias) add(values, part_of(product.bias, 0), product.residual ? values : out, columns.count);
-    if (product.residual) add(values, part_of(product.residual, row), out, columns.count);
+    if (product.scale != 1) scale_row(values, product.scale, values, columns.count);
+    if (product.bias)
+      add(values, part_of(product.bias, 0), 1, product.residual ? values : out, columns.count);
+    if (product.residual)
+      add(values, part_of(product.residual, row), product.residual_scale, out, columns.count);
     if (product.gelu_input)
       multiply_by_gelu_slope(values, part_of(product.gelu_input, row), out, columns.count);
     if (!product.bias && !product.residual && !product.gelu_input) copy_row(values, out, columns.count);

@@ -21,8 +21,10 @@ struct Product {
   Tensor out;  // It may be wider than `columns`.
   Write write = Write::overwrite;
 
-  Tensor bias;        // Added to each row.
-  Tensor residual;    // Added.
+  float scale = 1;  // Multiplies the sum.
+  Tensor bias;      // Added to each row.
+  Tensor residual;  // Added, times residual_scale.
+  float residual_scale = 1;
   Tensor gelu_input;  // The result is multiplied by GELU's slope there.
   Tensor activated;   // Receives gelu(out).
 };

@@ -131,7 +131,7 @@ void multiply_by_columns(const Context& context, const Product& product, const T
   for_each_piece(context, product.columns, 6 * kChunk, [&](int64_t first, int64_t count) {
     for (int64_t part = product.rows; part < slabs * product.rows; ++part) {
       const Tensor total = corner(parts, part % product.rows, first);
-      add(total, corner(parts, part, first), total, count);
+      add_scaled(corner(parts, part, first), 1, total, count);
     }
     finish_rows(product, {0, product.rows}, {first, count}, floats_at(parts, 0) + first, parts.columns);
   });

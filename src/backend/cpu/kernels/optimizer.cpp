@@ -1,6 +1,7 @@
 // The passes over all the parameters that end a step.
 #include <array>
 #include <cmath>
+#include <numeric>
 
 #include "backend/cpu/kernels/kernels.h"
 
@@ -50,6 +51,25 @@ void update_stretch(const AdamW op, int64_t first, int64_t length) {
 void run(Context& context, const AdamW& op) {
   for_each_stretch(context, op.weights,
                    [&](int64_t first, int64_t length) { update_stretch(op, first, length); });
+}
+
+// The squares are summed in pieces of one length, so that threads do not affect their order.
+void run(Context& context, const Normalize& op) {
+  constexpr int64_t kPiece = 16 * kKiB;
+  const Tensor parts = context.take(1, divide_up(op.input.count(), kPiece));
+  for_each_piece(context, op.input.count(), kPiece, [&](int64_t first, int64_t length) {
+    const Tensor piece = op.input.slice(first, length);
+    Floats squares = zeros();
+    for_each_vector(length, [&](Lanes at) GPTSMITH_INLINE {
+      squares = hn::MulAdd(at.read(piece), at.read(piece), squares);
+    });
+    parts.as<float>()[first / kPiece] = sum_of(squares);
+  });
+  for_each_stretch(context, op.input, [&](int64_t first, int64_t length) {
+    const double squares = std::accumulate(parts.as<float>(), parts.as<float>() + parts.count(), 0.0);
+    const auto factor = static_cast<float>(1 / (std::sqrt(squares) + kNormalizeEpsilon));
+    scale_row(op.input.slice(first, length), factor, op.out.slice(first, length), length);
+  });
 }
 
 void run(Context& context, const Summarize& op) {

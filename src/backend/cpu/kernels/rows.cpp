@@ -34,15 +34,15 @@ void convert_row(const Tensor& source, const Tensor& target, int64_t length) {
   map_row(length, target, [](Floats x) GPTSMITH_INLINE { return x; }, source);
 }
 
-void add(const Tensor& first, const Tensor& second, const Tensor& target, int64_t length) {
-  map_row(length, target, [](Floats x, Floats y) GPTSMITH_INLINE { return x + y; }, first, second);
-}
-
-void add_scaled(const Tensor& source, float weight, const Tensor& target, int64_t length) {
+void add(const Tensor& first, const Tensor& second, float weight, const Tensor& target, int64_t length) {
   map_row(
       length, target,
-      [weight](Floats x, Floats sum) GPTSMITH_INLINE { return hn::MulAdd(splat(weight), x, sum); }, source,
-      target);
+      [weight](Floats x, Floats y) GPTSMITH_INLINE { return hn::MulAdd(splat(weight), y, x); }, first,
+      second);
+}
+
+void scale_row(const Tensor& source, float weight, const Tensor& target, int64_t length) {
+  map_row(length, target, [weight](Floats x) GPTSMITH_INLINE { return splat(weight) * x; }, source);
 }
 
 void apply_gelu(const Tensor& source, const Tensor& target, int64_t length) {

@@ -28,10 +28,13 @@ HWY_INLINE void copy_padded(const Tensor& source, int64_t length, float* target,
   if (length < padded_length) fill(target + length, padded_length - length, 0);
 }
 
-// target = first + second
-void add(const Tensor& first, const Tensor& second, const Tensor& target, int64_t length);
+// target = first + weight second
+void add(const Tensor& first, const Tensor& second, float weight, const Tensor& target, int64_t length);
 // target += weight source
-void add_scaled(const Tensor& source, float weight, const Tensor& target, int64_t length);
+HWY_INLINE void add_scaled(const Tensor& source, float weight, const Tensor& target, int64_t length) {
+  add(target, source, weight, target, length);
+}
+void scale_row(const Tensor& source, float weight, const Tensor& target, int64_t length);
 void apply_gelu(const Tensor& source, const Tensor& target, int64_t length);
 void multiply_by_gelu_slope(const Tensor& source, const Tensor& gelu_input, const Tensor& target,
                             int64_t length);

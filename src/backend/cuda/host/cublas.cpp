@@ -167,8 +167,8 @@ bool Cublas::try_run(const Product& product, const Queue& queue) {
 
   const CublasApi& api = state_->api;
   if (product.bias) api.set(plan.description.get(), CUBLASLT_MATMUL_DESC_BIAS_POINTER, product.bias.data);
-  const float alpha = 1;
-  const float beta = product.addend ? 1 : 0;
+  const float alpha = product.scale;
+  const float beta = product.addend ? product.addend_scale : 0;
   const void* addend = product.addend ? product.addend.data : product.out.data;
   api.check(api.cublasLtMatmul(state_->handle.get(), plan.description.get(), &alpha, product.right.data,
                                plan.right.get(), product.left.data, plan.left.get(), &beta, addend,

@@ -42,6 +42,7 @@ class GpuBackend final : public Backend {
   void execute(const LinearBackward& op);
   void execute(const Logits& op);
   void execute(const HeadLoss& op);
+  void execute(const Multiply& op);
   void execute(const Zero& op);
   template <typename Op>
   void launch(const Op& op);

@@ -134,6 +134,17 @@ void GpuBackend::execute(const HeadLoss& op) {
   }
 }
 
+void GpuBackend::execute(const Multiply& op) {
+  launch(Product{.left = op.left,
+                 .transpose_left = op.transpose_left,
+                 .right = op.right,
+                 .transpose_right = op.transpose_right,
+                 .addend = op.addend,
+                 .out = op.out,
+                 .scale = op.scale,
+                 .addend_scale = op.addend_scale});
+}
+
 void GpuBackend::execute(const Zero& op) {
   check(cudaMemsetAsync(op.target.data, 0, op.target.bytes(), stream()), "clear a tensor");
 }

@@ -17,8 +17,8 @@ struct Queue {
   int multiprocessors = 1;
 };
 
-// out = left right (+ bias) (+ addend), summed in f32. If the product is narrower than `out`, it fills the
-// first columns.
+// out = scale * left right (+ bias) (+ addend_scale * addend), summed in f32. If the product is narrower than
+// `out`, it fills the first columns.
 struct Product {
   Tensor left;
   bool transpose_left = false;
@@ -27,6 +27,8 @@ struct Product {
   Tensor bias;    // Optional, of out's type.
   Tensor addend;  // Optional, of out's type and shape. It may be `out`.
   Tensor out;     // Of left's type, or f32.
+  float scale = 1;
+  float addend_scale = 1;
 
   int64_t depth() const { return transpose_left ? left.rows : left.columns; }
   int64_t columns() const { return transpose_right ? right.rows : right.columns; }
@@ -85,6 +87,7 @@ void run(const CachedAttention& op, const Queue& queue);
 void run(const CrossEntropy& op, const Queue& queue);
 
 void run(const Summarize& op, const Queue& queue);
+void run(const Normalize& op, const Queue& queue);
 void run(const AdamW& op, const Queue& queue);
 
 // Plain and slow: cuBLASLt's check, and its substitute where it has no algorithm.

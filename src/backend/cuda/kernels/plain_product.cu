@@ -16,8 +16,9 @@ __global__ void product_kernel(Product op, int64_t columns, int64_t depth) {
 
   float sum = 0;
   for (int64_t k = 0; k < depth; ++k) sum += widen(left[k * left_step]) * widen(right[k * right_step]);
+  sum *= op.scale;
   if (is_present(op.bias)) sum += widen(values_of<Out>(op.bias)[column]);
-  if (is_present(op.addend)) sum += widen(row_of<Out>(op.addend, row)[column]);
+  if (is_present(op.addend)) sum += op.addend_scale * widen(row_of<Out>(op.addend, row)[column]);
   assign(row_of<Out>(op.out, row)[column], sum);
 }
 

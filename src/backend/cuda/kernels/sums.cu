@@ -73,7 +73,42 @@ __global__ void summarize_kernel(Summarize op) {
   values_of<uint32_t>(op.checksums)[row] = checksum;
 }
 
+// Each block sums the squares of every stripes-th run of packs.
+__global__ void stripe_squares_kernel(Tensor input, Tensor stripes) {
+  float squares = 0;
+  for (int64_t first = grid_index() * kPack; first < count_of(input);
+       first += stripes.columns * kBlock * kPack) {
+    const Pack<float> pack = load(values_of<float>(input) + first, count_of(input) - first);
+    repeat<kPack>([&](int i) { squares += pack[i] * pack[i]; });
+  }
+  squares = shared_memory<BlockExchange<1>>().reduce(squares, Sum{});
+  if (thread_index() == 0) values_of<float>(stripes)[block_index()] = squares;
+}
+
+// Every block adds up the stripes for itself, which is cheaper than a launch to do it once.
+template <typename T>
+__global__ void normalize_kernel(Normalize op, Tensor stripes) {
+  float squares = 0;
+  for (int64_t i = thread_index(); i < stripes.columns; i += kBlock) squares += values_of<float>(stripes)[i];
+  const float factor =
+      1 / (sqrtf(shared_memory<BlockExchange<1>>().reduce(squares, Sum{})) + kNormalizeEpsilon);
+  const int64_t first = grid_index() * kPack;
+  const int64_t left = count_of(op.input) - first;
+  const Pack<float> pack = load(values_of<float>(op.input) + first, left);
+  store(values_of<T>(op.out) + first, left, make_pack<T>([&](int i) { return factor * pack[i]; }));
+}
+
 }  // namespace
+
+void run(const Normalize& op, const Queue& queue) {
+  const int64_t blocks = pack_grid(op.input.count()).blocks;
+  const Tensor stripes{queue.scratch.data(), DType::f32, 1, std::min(blocks, kMaxStripes)};
+  launch(stripe_squares_kernel, {stripes.columns, kBlock, sizeof(BlockExchange<1>)}, queue, op.input,
+         stripes);
+  with_type(op.out.dtype, [&]<typename T>(T) {
+    launch(normalize_kernel<T>, {blocks, kBlock, sizeof(BlockExchange<1>)}, queue, op, stripes);
+  });
+}
 
 void run(const ColumnSums& op, const Queue& queue) {
   // A block covers 256 columns, so wide matrices fill the card with fewer stripes.
