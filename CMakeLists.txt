@@ -11,13 +11,13 @@ find_package(PkgConfig REQUIRED)
 
 # A folder may include only those before it. docs/architecture.md says what each holds.
 set(GPTSMITH_LAYERS
-    core io ops text memory backend/cpu backend/cuda comm data model checkpoint infer eval train cli)
+    core io ops text memory backend/cpu backend/cuda comm data model checkpoint report infer eval train cli)
 
 foreach(layer IN LISTS GPTSMITH_LAYERS)
-  if(EXISTS ${PROJECT_SOURCE_DIR}/src/${layer}/CMakeLists.txt)
-    add_subdirectory(src/${layer})
-  endif()
+  add_subdirectory(src/${layer})
 endforeach()
+
+include(cmake/Install.cmake)
 
 if(GPTSMITH_TESTS)
   enable_testing()

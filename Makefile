@@ -1,7 +1,9 @@
 # make              build build/gptsmith
 # make quickstart   build, train a small model and print samples; TEXT=path trains on your own text
+# make install      into PREFIX; make deb packs a Debian package instead
 # make test         the tests that need no PyTorch, GPU or network
 # make test-peers   live comparisons with transformers, tiktoken, llama.cpp and TensorBoard
+# make test-install     each way of installing, with the checkout hidden
 # make test-sanitized   the parsers' tests under AddressSanitizer and UndefinedBehaviorSanitizer
 # make test-aarch64     the NEON kernels, cross-built and run under qemu
 # make bench        benchmarks beside the peers; ONLY=name runs bench/name.py
@@ -13,6 +15,7 @@
 BUILD ?= build
 SETUP ?= yes
 JOBS ?= $(shell nproc)
+PREFIX ?= /usr/local
 PYTHON ?= python3
 SANITIZED_TESTS ?= core io text data
 
@@ -28,7 +31,7 @@ python = "$$(tools/environment $(1))/bin/python"
 benchmarks = $(if $(ONLY),bench/$(ONLY).py,$(shell find bench -maxdepth 1 -name '*.py' -perm -u+x | sort))
 
 .PHONY: program quickstart test-programs test test-peers test-sanitized test-aarch64 bench lint clean
-.PHONY: gpu-programs gpu-check gpu-bundle
+.PHONY: install deb test-install gpu-programs gpu-check gpu-bundle
 
 program:
 	@$(call setup,build)
@@ -36,6 +39,13 @@ program:
 	@$(cudnn)
 	@$(call configure,$(BUILD))
 	@cmake --build $(BUILD) -j $(JOBS) --target gptsmith
+
+install: program
+	cmake --install $(BUILD) --prefix "$(PREFIX)"
+
+deb: program
+	@$(call setup,package)
+	cpack --config $(BUILD)/CPackConfig.cmake -B $(BUILD)
 
 quickstart: program
 	@$(if $(TEXT),,$(call setup,quickstart))
@@ -53,7 +63,12 @@ test: test-programs
 	$(call python,checks) -m pytest -q tests/e2e
 
 test-peers: test-programs
+	@$(call setup,peers)
 	$(call python,peers) -m pytest -q tests/peers $(PYTEST_FLAGS)
+
+test-install: program
+	@$(call setup,package)
+	$(call python,checks) -m pytest -q tests/install
 
 test-sanitized:
 	@$(call setup,build test)

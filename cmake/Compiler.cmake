@@ -18,7 +18,7 @@ set(CMAKE_UNITY_BUILD_BATCH_SIZE 0)
 set(cxx_options -ffp-contract=off -Wall -Wextra -Wshadow -Wno-missing-field-initializers)
 if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU")
   # g++ 12 reports these falsely inside std::string and std::optional.
-  list(APPEND cxx_options -Wno-restrict -Wno-maybe-uninitialized)
+  list(APPEND cxx_options -Wno-restrict -Wno-maybe-uninitialized -Wno-psabi)
 endif()
 if(GPTSMITH_WERROR)
   list(APPEND cxx_options -Werror)

@@ -1,1 +1,3 @@
-gptsmith_library(checkpoint PUBLIC gptsmith_model)
+find_package(simdjson REQUIRED)
+
+gptsmith_library(checkpoint PUBLIC gptsmith_model PRIVATE simdjson::simdjson)

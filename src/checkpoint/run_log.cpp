@@ -1,50 +1,72 @@
 #include "checkpoint/run_log.h"
 
+#include <simdjson.h>
+
 #include <algorithm>
 #include <fstream>
 
 #include "core/error.h"
 #include "io/files.h"
-#include "io/json.h"
 
 namespace gptsmith {
 namespace {
 
+std::optional<LogLine> parse_with(simdjson::dom::parser& parser, std::string_view text) {
+  simdjson::dom::object object;
+  LogLine line;
+  if (std::ssize(text) > kMaxLogLineBytes ||
+      parser.parse(text.data(), text.size()).get(object) != simdjson::SUCCESS ||
+      object["step"].get(line.step) != simdjson::SUCCESS) {
+    return std::nullopt;
+  }
+  for (const auto [key, value] : object) {
+    if (value.is_number() && key != "step") {
+      (key == "run_s" ? line.run_seconds : line.figures.emplace_back(key, 0).second) = double(value);
+    } else if (value.is_string()) {
+      if (key == "event") line.event = std::string_view(value);
+      if (key == "message") line.message = std::string_view(value);
+      if (key == "prompt") line.prompt = std::string_view(value);
+    } else if (key == "samples" && value.is_array()) {
+      for (const simdjson::dom::element sample : simdjson::dom::array(value)) {
+        if (sample.is_string()) line.samples.emplace_back(std::string_view(sample));
+      }
+    }
+  }
+  return line;
+}
+
 // Calls visit(text, parsed) for each line that has its newline.
 template <typename Visit>
-LogSummary scan_log(const Path& path, const Visit& visit) {
-  LogSummary summary;
-  if (!is_file(path)) return summary;
+void scan_log(const Path& path, const Visit& visit) {
+  if (!is_file(path)) return;
+  simdjson::dom::parser parser;
   std::ifstream stream(path, std::ios::binary);
-  for (std::string text; std::getline(stream, text) && !stream.eof();) {
-    const std::optional<LogLine> line = parse_log_line(text);
-    visit(text, line);
-    if (!line) continue;
-    if (line->event.empty()) {
-      summary.last_step = std::max(summary.last_step, line->step);
-    } else {
-      ++summary.events[line->event];
-    }
-    summary.step_seconds += line->step_seconds;
-    summary.run_seconds = std::max(summary.run_seconds, line->run_seconds);
-  }
+  for (std::string text; std::getline(stream, text) && !stream.eof();) visit(text, parse_with(parser, text));
   if (!stream.eof()) throw Error("cannot read {}", path.string());
-  return summary;
 }
 
 }  // namespace
 
-std::optional<LogLine> parse_log_line(std::string_view line) {
-  try {
-    const JsonValue json = JsonValue::parse(line, "");
-    const auto seconds = [&](std::string_view key) { return json.has(key) ? json[key].number() : 0; };
-    return LogLine{.step = json["step"].integer(),
-                   .event = json.has("event") ? json["event"].text() : "",
-                   .step_seconds = seconds("step_s"),
-                   .run_seconds = seconds("run_s")};
-  } catch (const InputError&) {
-    return std::nullopt;
+std::optional<double> LogLine::figure(std::string_view name) const {
+  for (const auto& [key, value] : figures) {
+    if (key == name) return value;
   }
+  return std::nullopt;
+}
+
+std::optional<LogLine> parse_log_line(std::string_view line) {
+  simdjson::dom::parser parser;
+  return parse_with(parser, line);
+}
+
+void LogSummary::add(const LogLine& line) {
+  if (line.event.empty()) {
+    last_step = std::max(last_step, line.step);
+  } else {
+    ++events[line.event];
+  }
+  step_seconds += line.figure("step_s").value_or(0);
+  run_seconds = std::max(run_seconds, line.run_seconds);
 }
 
 std::string LogSummary::describe_events() const {
@@ -54,15 +76,25 @@ std::string LogSummary::describe_events() const {
   return text;
 }
 
+void read_log(const Path& path, const std::function<void(const LogLine&)>& visit) {
+  scan_log(path, [&](const std::string&, const std::optional<LogLine>& line) {
+    if (line) visit(*line);
+  });
+}
+
 LogSummary summarize_log(const Path& path) {
-  return scan_log(path, [](const std::string&, const std::optional<LogLine>&) {});
+  LogSummary summary;
+  read_log(path, [&](const LogLine& line) { summary.add(line); });
+  return summary;
 }
 
 // The file is cut and not replaced, so this needs no room on the disk and `tail -f` goes on working.
 LogSummary take_back_log(const Path& path, int64_t step) {
   int64_t untouched_bytes = 0;
   std::optional<std::string> later_events;  // From the first line that goes.
-  LogSummary summary = scan_log(path, [&](const std::string& text, const std::optional<LogLine>& line) {
+  LogSummary summary;
+  scan_log(path, [&](const std::string& text, const std::optional<LogLine>& line) {
+    if (line) summary.add(*line);
     if (!line || (line->event.empty() && line->step > step)) {
       if (!later_events) later_events.emplace();
     } else if (later_events) {

@@ -5,10 +5,12 @@
 #pragma once
 
 #include <algorithm>
+#include <functional>
 #include <map>
 #include <optional>
 #include <string>
 #include <string_view>
+#include <vector>
 
 #include "io/file.h"
 
@@ -17,11 +19,18 @@ namespace gptsmith {
 struct LogLine {
   int64_t step = 0;
   std::string event;
-  double step_seconds = 0;
+  std::string message;
   double run_seconds = 0;
+  std::vector<std::pair<std::string, double>> figures;  // All other numbers.
+  std::string prompt;
+  std::vector<std::string> samples;
+
+  std::optional<double> figure(std::string_view name) const;
 };
 
-// Empty for a line that is not one of ours.
+constexpr int64_t kMaxLogLineBytes = 16 * kMiB;
+
+// Empty for a line that is not one of ours, or is longer than that.
 std::optional<LogLine> parse_log_line(std::string_view line);
 
 struct LogSummary {
@@ -30,11 +39,13 @@ struct LogSummary {
   double run_seconds = 0;   // Running, over all restarts, with the work that was lost.
   std::map<std::string, int64_t> events;
 
+  void add(const LogLine& line);
   double goodput() const { return run_seconds > 0 ? std::min(1.0, step_seconds / run_seconds) : 0; }
   std::string describe_events() const;  // Such as "resume x2, skip x1".
 };
 
 // A missing file is an empty log.
+void read_log(const Path& path, const std::function<void(const LogLine&)>& visit);
 LogSummary summarize_log(const Path& path);
 
 // Drops the measurements after `step`, and lines that a crash damaged. Summarizes the log as it was.

@@ -47,7 +47,21 @@ std::vector<std::string> Call::words() const {
   return words;
 }
 
+void Call::for_each_flag(const Command& command, const std::function<void(const Flag&)>& visit) {
+  Call call(command, {});
+  call.visit_ = visit;
+  try {
+    command.run(call);
+  } catch (const HelpShown&) {
+    return;
+  }
+}
+
 void Call::parse(Flags& flags) {
+  if (visit_) {
+    std::ranges::for_each(flags.all(), visit_);
+    throw HelpShown();
+  }
   CLI::App app(std::string(command_.summary) + ".", "gptsmith " + std::string(command_.name));
   app.allow_extras()->footer("Example:\n  " + std::string(command_.example));
   app.get_formatter()->column_width(32);

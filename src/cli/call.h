@@ -30,6 +30,9 @@ class Call {
   // Fills the flags' variables from the command line, and then from --config. Throws InputError or HelpShown.
   void parse(Flags& flags);
 
+  // Visits the flags that a command declares, without running it.
+  static void for_each_flag(const Command& command, const std::function<void(const Flag&)>& visit);
+
   // Whether --json was given, so that stdout must be exactly one print_json().
   bool wants_json() const { return wants_json_; }
   // The command's name and its arguments.
@@ -39,6 +42,7 @@ class Call {
   const Command& command_;
   std::vector<std::string> arguments_;  // Those after the command's name.
   bool wants_json_ = false;
+  std::function<void(const Flag&)> visit_;  // If present, parse() only calls this.
 };
 
 }  // namespace gptsmith

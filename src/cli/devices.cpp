@@ -63,6 +63,11 @@ std::unique_ptr<Transport> device_transport(Backend& backend, Communicator& comm
   return cuda::make_transport(backend, communicator, timeout_seconds);
 }
 
+std::optional<double> peak_flops(const Backend& backend, const DeviceSettings& settings) {
+  if (backend.traits().host_memory) return cpu::measure_fma_flops(settings.thread_count());
+  return backend.describe().peak_flops;
+}
+
 std::string describe_device(const Backend& backend, const DeviceSettings& settings) {
   const DeviceDescription device = backend.describe();
   const int threads = settings.thread_count();

@@ -32,6 +32,9 @@ std::unique_ptr<Backend> open_decoding_device(const DeviceSettings& settings, We
 std::unique_ptr<Transport> device_transport(Backend& backend, Communicator& communicator,
                                             double timeout_seconds);
 
+// A known GPU's peak at its precision, or a CPU's in fp32, which takes a moment to measure.
+std::optional<double> peak_flops(const Backend& backend, const DeviceSettings& settings);
+
 // One line for the user, such as "AMD EPYC, 2 threads, avx2, int16".
 std::string describe_device(const Backend& backend, const DeviceSettings& settings);
 

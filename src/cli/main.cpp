@@ -5,38 +5,16 @@
 
 #include "cli/commands.h"
 #include "cli/output.h"
+#include "cli/version.h"
 #include "core/console.h"
 #include "core/error.h"
 
 namespace gptsmith {
 namespace {
 
-std::vector<Command> all_commands() {
-  return {
-      // data
-      prepare_command(),
-      tokenize_command(),
-
-      // training
-      train_command(),
-      plan_command(),
-      bench_command(),
-      sample_command(),
-
-      // evaluation
-      eval_command(),
-      chat_command(),
-
-      // models
-      export_command(),
-      inspect_command(),
-      merge_command(),
-  };
-}
-
 std::string overview(const std::vector<Command>& commands) {
   std::string text = "gptsmith takes raw text to a trained GPT-2.\n\nUsage: gptsmith COMMAND [FLAGS]\n\n";
-  for (const Command& command : commands) text += fmt::format("  {:<10}{}\n", command.name, command.summary);
+  for (const Command& command : commands) text += fmt::format("  {:<12}{}\n", command.name, command.summary);
   return text + "\ngptsmith COMMAND --help lists a command's flags, with an example.";
 }
 
@@ -49,7 +27,7 @@ int dispatch(std::vector<std::string> arguments) {
   const std::string word = arguments.front();
   arguments.erase(arguments.begin());
   if (word == "--help" || word == "-h" || word == "help" || word == "--version") {
-    print_result((word == "--version" ? "gptsmith " GPTSMITH_VERSION : overview(commands)) + '\n');
+    print_result(word == "--version" ? describe_build() : overview(commands) + '\n');
     return 0;
   }
 

@@ -34,7 +34,8 @@ int train_on(Job& job, const Call& call, const StartSettings& start_settings, Tr
   announce(plan, backend, cluster.ranks(), budget.bytes);
 
   start.open_folder();
-  const RunOutcome outcome = Run(backend, cluster, plan, start).train();
+  const RunOutcome outcome =
+      Run(backend, cluster, plan, start, monitor_options(call, plan, backend, cluster.ranks())).train();
   print_outcome(call, outcome);
   return outcome.signal == 0 ? 0 : 128 + outcome.signal;
 }

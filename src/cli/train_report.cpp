@@ -5,7 +5,9 @@
 #include "cli/devices.h"
 #include "cli/output.h"
 #include "cli/summary.h"
+#include "cli/version.h"
 #include "core/console.h"
+#include "core/terminal.h"
 #include "core/units.h"
 
 namespace gptsmith {
@@ -31,6 +33,32 @@ void announce(const RunPlan& plan, const Backend& backend, int ranks, int64_t bu
       plan.shape.optimizer.algorithm == Algorithm::muon ? "Muon" : "AdamW", schedule.peak, schedule.warmup);
   notice("device  {}", describe_device(backend, plan.settings.step.device));
   notice("memory  {}", describe_memory(plan.memory, budget));
+}
+
+MonitorOptions monitor_options(const Call& call, const RunPlan& plan, const Backend& backend, int ranks) {
+  const MemoryPlan& memory = plan.memory;
+  const ModelConfig& model = plan.shape.model;
+  const DeviceSettings& device = plan.settings.step.device;
+  MonitorOptions options{
+      .run = plan.settings.out.value(),
+      .start = {.program = std::string(program_version()),
+                .command = call.words(),
+                .data_identity = plan.dataset.identity(),
+                .hardware = describe_device(backend, device),
+                .ranks = ranks,
+                .parameters = model.parameter_count(),
+                .vocab = model.vocab,
+                .memory = {{"weights", memory.weights_bytes},
+                           {"gradients", memory.gradient_bytes},
+                           {"optimizer", memory.optimizer_bytes},
+                           {"activations", memory.activation_bytes},
+                           {"workspace", memory.workspace_bytes}}},
+      .facts = {.steps = plan.settings.length.steps.value(), .memory_bytes = memory.total_bytes()}};
+  if (const auto peak = is_live_terminal() ? peak_flops(backend, device) : std::nullopt) {
+    options.facts.peak_tokens_per_s = *peak * ranks / model.training_flops_per_token(plan.shape.window);
+    options.facts.peak_name = backend.traits().host_memory ? "fp32 peak" : "peak";
+  }
+  return options;
 }
 
 void print_outcome(const Call& call, const RunOutcome& outcome) {

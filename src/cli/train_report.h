@@ -7,6 +7,7 @@
 namespace gptsmith {
 
 void announce(const RunPlan& plan, const Backend& backend, int ranks, int64_t budget);
+MonitorOptions monitor_options(const Call& call, const RunPlan& plan, const Backend& backend, int ranks);
 void print_outcome(const Call& call, const RunOutcome& outcome);
 
 }  // namespace gptsmith

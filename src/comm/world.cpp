@@ -16,7 +16,11 @@ bool is_one_of_many() {
   return false;
 }
 
-#ifndef GPTSMITH_MPI
+#ifdef GPTSMITH_MPI
+bool is_built_with_mpi() { return true; }
+#else
+bool is_built_with_mpi() { return false; }
+
 std::unique_ptr<World> join_world(double /*timeout_seconds*/) {
   throw InputError(
       "this build has no MPI, so it cannot train across processes; rebuild with -DGPTSMITH_MPI=ON");

@@ -22,6 +22,8 @@ class World : public Communicator, public Transport {
   virtual void abort(int status) = 0;
 };
 
+bool is_built_with_mpi();
+
 // Whether a launcher started this process as one of several.
 bool is_one_of_many();
 

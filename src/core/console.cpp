@@ -2,6 +2,7 @@
 
 #include <cstdio>
 
+#include "core/terminal.h"
 #include "core/utf8.h"
 
 namespace gptsmith {
@@ -24,7 +25,8 @@ std::string printable(std::string_view text) {
 }
 
 void print_message(std::string_view line) {
-  const std::string shown = printable(line) + '\n';
+  // On a terminal, it takes the place of any status lines.
+  const std::string shown = (is_live_terminal() ? "\x1b[J" : "") + printable(line) + '\n';
   // A message that cannot be written is no reason to end a run.
   static_cast<void>(std::fwrite(shown.data(), 1, shown.size(), stderr));
 }

@@ -1,14 +1,11 @@
 #include "core/progress.h"
 
-#include <sys/ioctl.h>
-#include <unistd.h>
-
 #include <algorithm>
-#include <cstdio>
+#include <array>
 #include <utility>
 
 #include "core/console.h"
-#include "core/machine.h"
+#include "core/terminal.h"
 #include "core/units.h"
 
 namespace gptsmith {
@@ -16,16 +13,7 @@ namespace {
 
 constexpr int64_t kBarCells = 20;
 
-int64_t terminal_columns() {
-  winsize size = {};
-  return ::ioctl(STDERR_FILENO, TIOCGWINSZ, &size) == 0 && size.ws_col > 0 ? size.ws_col : 80;
-}
-
-// The cursor goes back to the start of the line, so that a message written meanwhile replaces the bar.
-void replace_line(std::string_view text) {
-  const std::string line = fmt::format("\r\x1b[K{}\r", text);
-  static_cast<void>(std::fwrite(line.data(), 1, line.size(), stderr));
-}
+void replace_line(std::string text) { show_status(std::array{std::move(text)}); }
 
 }  // namespace
 
@@ -35,11 +23,11 @@ Progress::Progress(std::string label, int64_t total, Unit unit, int64_t done)
       unit_(unit),
       done_before_(done),
       done_(done),
-      on_terminal_(::isatty(STDERR_FILENO) != 0 && environment("TERM") != "dumb"),
+      on_terminal_(is_live_terminal()),
       next_showing_(on_terminal_ ? 1 : 5) {}
 
 Progress::~Progress() {
-  if (shown_ && on_terminal_) static_cast<void>(std::fputs("\r\x1b[K", stderr));
+  if (shown_ && on_terminal_) show_status({});
 }
 
 void Progress::advance(int64_t amount) {
@@ -88,11 +76,7 @@ void Progress::draw_bar(double seconds) const {
     replace_line(std::ssize(label) <= room ? fmt::format("{}  {}", label, numbers) : numbers);
     return;
   }
-  const auto full = static_cast<int64_t>(fraction() * static_cast<double>(cells));
-  const std::string filled(static_cast<size_t>(full), '=');
-  const bool in_colour = environment("NO_COLOR").empty();
-  replace_line(fmt::format("{} {}{:.<{}}{}  {}", label, in_colour ? "\x1b[36m" : "", filled, cells,
-                           in_colour ? "\x1b[0m" : "", numbers));
+  replace_line(fmt::format("{} {}  {}", label, progress_bar(fraction(), cells), numbers));
 }
 
 }  // namespace gptsmith

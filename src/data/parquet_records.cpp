@@ -5,23 +5,31 @@
 
 #include "data/parquet/parquet_table.h"
 #include "data/records.h"
+#include "io/files.h"
 
 namespace gptsmith {
 namespace {
 
-// The module lies beside the program, and stays loaded.
-auto* parquet_opener(const std::string& name) {
+// The module lies beside the program in a build folder, and in ../lib/gptsmith once installed. It stays
+// loaded. On failure the result is null, and dlerror() has the reason.
+auto* find_parquet_opener() {
+  constexpr const char* kModule = "libgptsmith_parquet.so";
+  const Path folder = std::filesystem::read_symlink("/proc/self/exe").parent_path();
   const Path path =
-      std::filesystem::read_symlink("/proc/self/exe").replace_filename("libgptsmith_parquet.so");
+      is_file(folder / kModule) ? folder / kModule : folder.parent_path() / "lib/gptsmith" / kModule;
   void* module = dlopen(path.c_str(), RTLD_NOW | RTLD_LOCAL);
-  void* function = module != nullptr ? dlsym(module, "gptsmith_open_parquet") : nullptr;
-  if (function == nullptr) {
+  return reinterpret_cast<decltype(gptsmith_open_parquet)*>(
+      module != nullptr ? dlsym(module, "gptsmith_open_parquet") : nullptr);
+}
+
+auto* parquet_opener(const std::string& name) {
+  if (const std::optional<std::string> obstacle = parquet_obstacle()) {
     throw Error(
         "{} is Parquet, which needs Apache Arrow, and that cannot be loaded ({}). Run `make` in gptsmith's "
         "folder to install it",
-        name, dlerror());
+        name, *obstacle);
   }
-  return reinterpret_cast<decltype(gptsmith_open_parquet)*>(function);
+  return find_parquet_opener();
 }
 
 class ParquetRecords final : public RecordReader {
@@ -101,6 +109,10 @@ class ParquetRecords final : public RecordReader {
 };
 
 }  // namespace
+
+std::optional<std::string> parquet_obstacle() {
+  return find_parquet_opener() == nullptr ? std::optional<std::string>(dlerror()) : std::nullopt;
+}
 
 std::unique_ptr<RecordReader> read_parquet_records(const Path& path, const std::string& name,
                                                    bool replace_invalid) {

@@ -81,6 +81,8 @@ bool same_field_name(std::string_view a, std::string_view b);
 std::unique_ptr<RecordReader> read_json_records(TextStream text);
 // `text_field` helps to find the header below a title.
 std::unique_ptr<RecordReader> read_csv_records(TextStream text, const std::string& text_field);
+// Why Parquet cannot be read on this machine, if it cannot.
+std::optional<std::string> parquet_obstacle();
 std::unique_ptr<RecordReader> read_parquet_records(const Path& path, const std::string& name,
                                                    bool replace_invalid);
 

@@ -36,9 +36,9 @@ std::string toml_literal(const Flag& flag, const std::string& value) {
   return quoted.str();
 }
 
-}  // namespace
-
-void read_config_file(const std::filesystem::path& path, Flags& flags) {
+// Calls visit(name, values) for each setting, and adds the line to its errors.
+template <typename Visit>
+void for_each_setting(const std::filesystem::path& path, const Visit& visit) {
   const std::string text = read_text_file(path, {}, kMiB);
   toml::table table;
   try {
@@ -51,11 +51,27 @@ void read_config_file(const std::filesystem::path& path, Flags& flags) {
     std::string name(key.str());
     std::replace(name.begin(), name.end(), '_', '-');
     try {
-      flags.set(name, as_arguments(node), Flag::Source::file);
+      visit(name, as_arguments(node));
     } catch (const InputError& error) {
       throw InputError("{}, line {}: {}", path.string(), key.source().begin.line, error.what());
     }
   }
+}
+
+}  // namespace
+
+void read_config_file(const std::filesystem::path& path, Flags& flags) {
+  for_each_setting(path, [&](const std::string& name, const std::vector<std::string>& values) {
+    flags.set(name, values, Flag::Source::file);
+  });
+}
+
+std::map<std::string, std::string> config_values(const std::filesystem::path& path) {
+  std::map<std::string, std::string> settings;
+  for_each_setting(path, [&](const std::string& name, const std::vector<std::string>& values) {
+    settings[name] = fmt::format("{}", fmt::join(values, ", "));
+  });
+  return settings;
 }
 
 std::string config_text(const Flags& flags) {

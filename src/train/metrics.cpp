@@ -3,32 +3,45 @@
 #include <cmath>
 #include <nlohmann/json.hpp>
 
+#include "checkpoint/run_folder.h"
 #include "core/console.h"
 #include "core/units.h"
 
 namespace gptsmith {
 
-Metrics::Metrics(const Path& file, int64_t steps, int64_t print_every)
-    : file_(File(file, File::Mode::append)), steps_(steps), print_every_(print_every) {}
+Metrics::Metrics(const MonitorOptions& monitor, std::optional<int64_t> print_every)
+    : file_(File(monitor.run / kMetricsFile, File::Mode::append)),
+      monitor_(std::make_unique<Monitor>(monitor)),
+      steps_(monitor.facts.steps),
+      print_every_(print_every) {}
+
+bool Metrics::prints(int64_t step) const {
+  if (print_every_ == 0) return false;
+  if (step == 1 || step == steps_) return true;
+  if (print_every_) return step % *print_every_ == 0;
+  return !monitor_->shows_dashboard() || since_printing_.seconds() >= 3;
+}
 
 void Metrics::step(const StepReport& report) {
   if (!file_) return;
+  if (prints(report.step)) {
+    notice("step {:>{}}/{}  loss {:.4f}  lr {:.2e}  norm {:.3f}  {}  {} tokens/s", report.step,
+           std::to_string(steps_).size(), steps_, report.gradient.loss, report.rate, report.gradient.norm,
+           format_seconds(report.seconds), format_count(std::llround(report.tokens_per_s)));
+    since_printing_ = {};
+    monitor_->note_message();
+  }
   record(report.step, {{"loss", report.gradient.loss},
                        {"lr", report.rate},
                        {"grad_norm", report.gradient.norm},
                        {"step_s", report.seconds},
                        {"tokens_per_s", report.tokens_per_s}});
-  if (print_every_ == 0 || (report.step % print_every_ != 0 && report.step != 1 && report.step != steps_))
-    return;
-  notice("step {:>{}}/{}  loss {:.4f}  lr {:.2e}  norm {:.3f}  {}  {} tokens/s", report.step,
-         std::to_string(steps_).size(), steps_, report.gradient.loss, report.rate, report.gradient.norm,
-         format_seconds(report.seconds), format_count(std::llround(report.tokens_per_s)));
 }
 
 void Metrics::validation(int64_t step, double loss, int64_t tokens) {
   if (!file_) return;
-  record(step, {{"val_loss", loss}, {"val_tokens", tokens}});
   notice("step {}  validation loss {:.4f} on {} tokens", step, loss, format_count(tokens));
+  record(step, {{"val_loss", loss}, {"val_tokens", tokens}});
 }
 
 void Metrics::samples(int64_t step, std::string_view prompt, std::span<const Sample> samples) {
@@ -46,8 +59,8 @@ void Metrics::samples(int64_t step, std::string_view prompt, std::span<const Sam
 
 void Metrics::average_validation(int64_t step, double loss) {
   if (!file_) return;
-  record(step, {{"ema_val_loss", loss}});
   notice("step {}  validation loss {:.4f} of the moving average", step, loss);
+  record(step, {{"ema_val_loss", loss}});
 }
 
 void Metrics::event(int64_t step, std::string_view kind, std::string_view message) {
@@ -66,11 +79,12 @@ void Metrics::take_back(int64_t step) {
   if (!file_) return;
   const LogSummary before = take_back_log(file_->path(), step);
   if (!earlier_seconds_) earlier_seconds_ = before.run_seconds;
+  monitor_->start_from(step);
 }
 
 LogSummary Metrics::summary() const {
   if (!file_) return {};
-  LogSummary summary = summarize_log(file_->path());
+  LogSummary summary = monitor_->history().summary();
   summary.run_seconds = earlier_seconds_.value_or(0) + clock_.seconds();
   return summary;
 }
@@ -79,7 +93,9 @@ void Metrics::record(int64_t step, Json fields) {
   if (!file_) return;
   fields["step"] = step;
   fields["run_s"] = std::round(1e3 * (earlier_seconds_.value_or(0) + clock_.seconds())) / 1e3;
-  file_->write(json_text(fields) + '\n');
+  const std::string text = json_text(fields);
+  file_->write(text + '\n');
+  if (const std::optional<LogLine> line = parse_log_line(text)) monitor_->add(*line);
 }
 
 }  // namespace gptsmith

@@ -4,11 +4,11 @@
 #include <optional>
 #include <span>
 
-#include "checkpoint/run_log.h"
 #include "core/stopwatch.h"
 #include "infer/generate.h"
 #include "io/file.h"
 #include "io/json.h"
+#include "report/monitor.h"
 #include "train/trainer.h"
 
 namespace gptsmith {
@@ -25,8 +25,9 @@ class Metrics {
  public:
   // Records nothing. It serves every rank but the first.
   Metrics() = default;
-  // Appends to the file, and prints every `print_every`th of the run's `steps`.
-  Metrics(const Path& file, int64_t steps, int64_t print_every);
+  // Appends to the run's log and feeds its monitor. By default it prints every step, or beside the dashboard
+  // one every few seconds.
+  Metrics(const MonitorOptions& monitor, std::optional<int64_t> print_every);
 
   void step(const StepReport& report);
   void validation(int64_t step, double loss, int64_t tokens);
@@ -44,9 +45,13 @@ class Metrics {
   LogSummary summary() const;
 
  private:
+  bool prints(int64_t step) const;
+
   std::optional<File> file_;
+  std::unique_ptr<Monitor> monitor_;
   int64_t steps_ = 0;
-  int64_t print_every_ = 0;
+  std::optional<int64_t> print_every_;
+  Stopwatch since_printing_;
   Stopwatch clock_;
   std::optional<double> earlier_seconds_;
 };

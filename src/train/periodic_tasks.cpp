@@ -51,8 +51,8 @@ void PeriodicTasks::run(int64_t step, const Gpt2& model, Communicator& communica
       fields[name + '_' + figure.name] = figure.value;
       figures += fmt::format("  {} {:.4f}", figure.name, figure.value);
     }
-    metrics.record(step, std::move(fields));
     notice("step {}  {}{} on {} {}", step, name, figures, format_count(report.count), report.unit);
+    metrics.record(step, std::move(fields));
   }
 }
 

@@ -16,18 +16,14 @@ WindowSpans row_of(Batch& batch, int64_t row, int64_t window) {
   return {.tokens = part(batch.tokens), .targets = part(batch.targets), .positions = part(batch.positions)};
 }
 
-Metrics open_metrics(const TrainSettings& settings, int rank) {
-  if (rank != 0) return {};
-  return {Path(settings.out.value()) / kMetricsFile, settings.length.steps.value(), settings.watch.log_every};
-}
-
 }  // namespace
 
-Run::Run(Backend& backend, const Cluster& cluster, const RunPlan& plan, const RunStart& start)
+Run::Run(Backend& backend, const Cluster& cluster, const RunPlan& plan, const RunStart& start,
+         const MonitorOptions& monitor)
     : cluster_(cluster),
       plan_(plan),
       schedule_(plan.settings.schedule()),
-      metrics_(open_metrics(plan.settings, cluster.rank())),
+      metrics_(cluster.rank() == 0 ? Metrics(monitor, plan.settings.watch.log_every) : Metrics()),
       trainer_(backend, cluster, plan.shape),
       memory_(backend, plan.memory.footprint),
       guards_(plan.settings.guards, state_, metrics_),

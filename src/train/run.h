@@ -27,7 +27,8 @@ class Run {
  public:
   // Allocates all the memory that the run will ever use, and gives the weights their first values. The
   // run's folder must be open.
-  Run(Backend& backend, const Cluster& cluster, const RunPlan& plan, const RunStart& start);
+  Run(Backend& backend, const Cluster& cluster, const RunPlan& plan, const RunStart& start,
+      const MonitorOptions& monitor);
 
   RunOutcome train();
 

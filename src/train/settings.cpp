@@ -81,7 +81,7 @@ void RateSettings::declare(Flags& flags) {
 
 void WatchSettings::declare(Flags& flags) {
   flags.section("Watching");
-  flags.count("log-every", log_every, "Print every Nth step; metrics.jsonl gets them all");
+  flags.count("log-every", log_every, "Print every Nth step; by default all, or on a terminal one every 3 s");
   flags.count("eval-every", eval_every, "Steps between validations, and one at the end; 0 for none");
   flags.count("eval-tokens", eval_tokens, "Validation tokens to score each time").at_least(1);
   flags.list("eval-task", eval_tasks, "Also run a task of `eval`; may be repeated")

@@ -73,7 +73,7 @@ struct RateSettings {
 };
 
 struct WatchSettings {
-  int64_t log_every = 1;
+  std::optional<int64_t> log_every;
   std::optional<int64_t> eval_every;
   std::optional<int64_t> eval_tokens;
   std::vector<std::string> eval_tasks;

@@ -2,14 +2,11 @@
 
 import json
 import os
-import pty
-import select
-import signal
 import struct
-import time
 
 import numpy as np
 import pytest
+from e2e.terminal import Terminal
 
 ANSWERS = {"cat": "meow", "dog": "woof woof", "owl": "hoo é", "esc": "\x1b[2J"}
 GREEDY = ("--temperature", 0)
@@ -24,35 +21,6 @@ def assistant(gptsmith, tiny_run, tmp_path_factory):
     length = ["--steps", 300, "--lr", 0.005, "--batch-tokens", 512]
     gptsmith("train", "--from", tiny_run, "--data", folder / "data", "--out", folder / "run", *length)
     return folder / "run"
-
-
-class Terminal:
-    def __init__(self, command):
-        self.pid, self.descriptor = pty.fork()
-        if self.pid == 0:
-            os.execve(command[0], command, os.environ | {"TERM": "xterm"})
-
-    def __enter__(self):
-        return self
-
-    def __exit__(self, *_):
-        if self.pid:
-            os.kill(self.pid, signal.SIGKILL)
-            self.status()
-        os.close(self.descriptor)
-
-    def type(self, keys, until):
-        """Returns what appears until the text `until` has."""
-        os.write(self.descriptor, keys.encode())
-        shown, deadline = b"", time.monotonic() + 30
-        while until.encode() not in shown:
-            assert select.select([self.descriptor], [], [], max(0, deadline - time.monotonic()))[0], shown
-            shown += os.read(self.descriptor, 4096)
-        return shown.decode(errors="replace")
-
-    def status(self):
-        pid, self.pid = self.pid, None
-        return os.waitstatus_to_exitcode(os.waitpid(pid, 0)[1])
 
 
 def test_a_fine_tuned_model_answers_and_stops_on_a_pipe(gptsmith, assistant):
@@ -75,6 +43,7 @@ def test_on_a_terminal_lines_are_edited_and_control_characters_escaped(gptsmith,
         terminal.type("", until="> ")
         assert "meow" in terminal.type("at\x01c\r", until="meow\r\n> ")
         terminal.type("half a thought", until="thought")
+        terminal.wait_until_asleep()
         terminal.type("\x03", until="\n> ")
         terminal.type("/reset\r", until="\n> ")
         shown = terminal.type("esc\r", until="[2J\r\n> ")

@@ -42,7 +42,8 @@ class Trial:
             assert result.returncode == -signal.SIGKILL, where
         else:
             assert ("No space left" if kind == "ENOSPC" else "Input/output error") in result.stderr, where
-            assert result.returncode == 1 or "It should lead to" in result.stderr, where
+            is_dispensable = "It should lead to" in result.stderr or "going on without" in result.stderr
+            assert result.returncode == 1 or is_dispensable, where
         assert not span["start"] or steps_of(run)[-1] >= 6, where
 
         assert "warning" not in self.gptsmith(*self.train, run).stderr, where
@@ -53,7 +54,8 @@ class Trial:
 
 
 def listing(run):
-    return sorted(path.relative_to(run) for path in run.rglob("*"))
+    """TensorBoard's folder has a file for each start."""
+    return sorted(path.relative_to(run) for path in run.rglob("*") if path.parent.name != "tensorboard")
 
 
 @pytest.fixture(scope="module")

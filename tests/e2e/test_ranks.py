@@ -92,6 +92,14 @@ def test_four_lanes_give_the_same_bits_on_any_number_of_ranks(command, alone, tm
     assert_same_run(tmp_path / "run", alone)
 
 
+def test_muon_gives_the_same_bits_on_any_number_of_ranks_and_across_a_resume(gptsmith, tiny_data, tmp_path):
+    train = ["train", "--data", tiny_data, *RUN, "--layers", 4, "--steps", 12, "--optimizer", "muon", "--resume"]
+    gptsmith(*train, "--out", tmp_path / "alone")
+    for ranks, stop in [(3, 4), (1, 6), (5, 9), (2, 12)]:
+        gptsmith(*train, "--out", tmp_path / "run", "--ranks", ranks, "--stop-at", stop)
+    assert_same_run(tmp_path / "run", tmp_path / "alone")
+
+
 def test_a_killed_rank_ends_all_four_and_three_finish_the_run(command, alone, tmp_path):
     mpirun = start_until([*LOCAL, "-n", "4", *command()], tmp_path / "run", 25)
     os.kill(rank_pid(mpirun, 2), signal.SIGKILL)

@@ -48,7 +48,7 @@ GuardedResult train_with_fault(const std::function<void(float&)>& fault, int tim
   trainer.weights().initialize(backend, 1, 1);
 
   const TemporaryFolder folder;
-  Metrics metrics(folder / "log", 0, 0);
+  Metrics metrics({.run = folder.path()}, 0);
   RunState state;
   Guards guards(settings, state, metrics);
   backend.spoil = [&](float& value) {

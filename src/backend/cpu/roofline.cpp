@@ -21,8 +21,8 @@ double best_rate(int trials, const Trial& trial) {
   return best;
 }
 
-double measure_arithmetic(const InstructionSet& instructions, ThreadPool& pool) {
-  return best_rate(20, [&] {
+double measure_arithmetic(const InstructionSet& instructions, ThreadPool& pool, int trials) {
+  return best_rate(trials, [&] {
     std::atomic<double> flops = 0;
     pool.for_each(int64_t{64} * pool.threads(),
                   [&](int64_t, int) { flops += instructions.spin_arithmetic(80'000); });
@@ -51,8 +51,13 @@ double measure_bandwidth(const InstructionSet& instructions, ThreadPool& pool) {
 Roofline measure_roofline(int threads) {
   const InstructionSet instructions = code_paths().front().instructions;
   ThreadPool pool(threads);
-  return {.fma_flops = measure_arithmetic(instructions, pool),
+  return {.fma_flops = measure_arithmetic(instructions, pool, 20),
           .bytes_per_second = measure_bandwidth(instructions, pool)};
+}
+
+double measure_fma_flops(int threads) {
+  ThreadPool pool(threads);
+  return measure_arithmetic(code_paths().front().instructions, pool, 4);
 }
 
 }  // namespace gptsmith::cpu

@@ -1,0 +1,45 @@
+# What `cmake --install`, CPack and pip install. All three give bin/gptsmith and lib/gptsmith under one prefix.
+
+if(SKBUILD)
+  # pip puts a wheel's scripts in PREFIX/bin, and its data in PREFIX.
+  install(TARGETS gptsmith RUNTIME DESTINATION ${SKBUILD_SCRIPTS_DIR})
+  set(prefix ${SKBUILD_DATA_DIR}/)
+else()
+  install(TARGETS gptsmith RUNTIME DESTINATION bin)
+endif()
+# Libraries outside the loader's path, such as a cluster's MPI, stay where they are.
+set_target_properties(gptsmith PROPERTIES INSTALL_RPATH_USE_LINK_PATH ON)
+
+if(TARGET gptsmith_parquet)
+  install(TARGETS gptsmith_parquet LIBRARY DESTINATION ${prefix}lib/gptsmith)
+  get_target_property(arrow_files gptsmith_parquet GPTSMITH_BUNDLED_FILES)
+  if(arrow_files)
+    install(FILES ${arrow_files} DESTINATION ${prefix}lib/gptsmith)
+    set_target_properties(gptsmith_parquet PROPERTIES INSTALL_RPATH $ORIGIN)
+  else()
+    set_target_properties(gptsmith_parquet PROPERTIES INSTALL_RPATH_USE_LINK_PATH ON)
+  endif()
+endif()
+
+install(DIRECTORY recipes DESTINATION ${prefix}share/gptsmith)
+install(DIRECTORY docs DESTINATION ${prefix}share/doc/gptsmith)
+install(FILES README.md LICENSE DESTINATION ${prefix}share/doc/gptsmith)
+
+# Both shells load these on first use, and the program then gives its current flags.
+file(CONFIGURE OUTPUT completions/gptsmith CONTENT "source <(gptsmith completion bash)\n")
+file(CONFIGURE OUTPUT completions/gptsmith.fish CONTENT "gptsmith completion fish | source\n")
+install(FILES ${PROJECT_BINARY_DIR}/completions/gptsmith DESTINATION ${prefix}share/bash-completion/completions)
+install(FILES ${PROJECT_BINARY_DIR}/completions/gptsmith.fish DESTINATION ${prefix}share/fish/vendor_completions.d)
+
+set(CPACK_GENERATOR DEB)
+set(CPACK_PACKAGE_CONTACT "The gptsmith maintainers")
+set(CPACK_PACKAGE_DESCRIPTION_SUMMARY "Train, evaluate and chat with GPT-2, from raw text")
+set(CPACK_DEBIAN_PACKAGE_DESCRIPTION "One program that prepares text, plans memory, trains and resumes exactly.")
+set(CPACK_DEBIAN_PACKAGE_SECTION science)
+set(CPACK_DEBIAN_FILE_NAME DEB-DEFAULT)
+set(CPACK_DEBIAN_COMPRESSION_TYPE zstd)
+set(CPACK_DEBIAN_PACKAGE_SHLIBDEPS ON)
+set(CPACK_DEBIAN_PACKAGE_DEPENDS ca-certificates)
+set(CPACK_DEBIAN_PACKAGE_RECOMMENDS openmpi-bin)
+set(CPACK_STRIP_FILES ON)
+include(CPack)

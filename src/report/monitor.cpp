@@ -1,0 +1,82 @@
+#include "report/monitor.h"
+
+#include "checkpoint/run_folder.h"
+#include "core/console.h"
+#include "core/terminal.h"
+#include "io/files.h"
+#include "report/page.h"
+
+namespace gptsmith {
+namespace {
+
+bool succeeds(std::string_view what, const std::function<void()>& write) {
+  try {
+    write();
+    return true;
+  } catch (const std::exception& error) {
+    warn("going on without {}: {}", what, error.what());
+    return false;
+  }
+}
+
+double write_report(const Path& run, const RunHistory& history) {
+  const Stopwatch clock;
+  succeeds("a fresh report", [&] { write_file(run / kReportFile, report_page({RunView(run, history)})); });
+  return clock.seconds();
+}
+
+}  // namespace
+
+Monitor::~Monitor() {
+  if (shows_dashboard_) show_status({});
+  if (report_.valid()) report_.wait();
+  if (has_started_) write_report(options_.run, history_);
+}
+
+void Monitor::start_from(int64_t step) {
+  history_ = RunHistory(options_.run / kMetricsFile);
+  first_step_.reset();
+  if (!std::exchange(has_started_, true)) {
+    shows_dashboard_ = is_live_terminal();
+    options_.start.step = std::max<int64_t>(step, 0);
+    succeeds("a record of this start", [&] { append_start_record(options_.run, options_.start); });
+    succeeds("TensorBoard's files", [&] { events_.emplace(options_.run / "tensorboard"); });
+  }
+  write_events([&](EventFile& file) { file.take_back(step); });
+}
+
+void Monitor::add(const LogLine& line) {
+  history_.add(line);
+  write_events([&](EventFile& file) { file.add(line); });
+  if (shows_dashboard_) draw_dashboard(line);
+  if (clock_.seconds() >= next_report_) refresh_report();
+}
+
+void Monitor::write_events(const std::function<void(EventFile&)>& write) {
+  if (events_ && !succeeds("TensorBoard's files", [&] { write(*events_); })) events_.reset();
+}
+
+// The pace includes validation and saving, so the time left does too. The first step is often slow.
+void Monitor::draw_dashboard(const LogLine& line) {
+  const std::optional<double> step_seconds = line.figure("step_s");
+  const double now = clock_.seconds();
+  if (step_seconds && !first_step_) {
+    first_step_ = line.step;
+    first_step_seconds_ = now;
+  }
+  if (!first_step_ || (step_seconds && now < next_drawing_)) return;
+  next_drawing_ = now + 0.1;
+  const auto steps = static_cast<double>(history_.summary().last_step - *first_step_);
+  const double pace = steps > 0 ? (now - first_step_seconds_) / steps : history_.curve("step_s")->last();
+  show_status(dashboard_lines(options_.facts, history_, pace, terminal_columns()));
+}
+
+// On another thread, because the disk may be busy with a checkpoint, and for at most a 500th of the time.
+void Monitor::refresh_report() {
+  if (report_.valid() && report_.wait_for(std::chrono::seconds(0)) != std::future_status::ready) return;
+  const double last_cost = report_.valid() ? report_.get() : 0;
+  next_report_ = clock_.seconds() + std::clamp(500 * last_cost, 20.0, 600.0);
+  report_ = std::async(std::launch::async, write_report, options_.run, history_);
+}
+
+}  // namespace gptsmith

@@ -1,0 +1,24 @@
+// TensorBoard's event files: records that each hold an Event message and two checksums.
+#pragma once
+
+#include "checkpoint/run_log.h"
+
+namespace gptsmith {
+
+class EventFile {
+ public:
+  // Starts a new file in the folder, which sorts after the others there.
+  explicit EventFile(const Path& folder);
+
+  // Figures become scalars, and samples and events text.
+  void add(const LogLine& line);
+  // Tells TensorBoard to forget what earlier records say of the steps after this one.
+  void take_back(int64_t step);
+
+ private:
+  void write_event(int64_t step, uint32_t field, std::string_view payload);
+
+  File file_;
+};
+
+}  // namespace gptsmith

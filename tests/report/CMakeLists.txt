@@ -1,0 +1,1 @@
+gptsmith_test(report gptsmith_report gptsmith_test_support)
