@@ -53,16 +53,17 @@ void add_simd_paths(std::vector<CodePath>& paths) {
   if (!has_all({Cpu::tAVX2, Cpu::tFMA, Cpu::tF16C, Cpu::tBMI1, Cpu::tBMI2})) return;
   add_instruction_set("avx2", N_AVX2::instruction_set(), assemble_winograd_kernel);
   if (cpu.has(Cpu::tAVX_VNNI))
-    extend(paths, "avx2-vnni", Precision::int16, assemble_256_bit_kernel(PairProduct::vnni));
+    extend(paths, "avx2-vnni", Precision::int16, assemble_256_bit_kernel(WordProduct::vnni));
 
   if (!has_all({Cpu::tAVX512F, Cpu::tAVX512VL, Cpu::tAVX512DQ, Cpu::tAVX512BW})) return;
   add_instruction_set("avx512", N_AVX3::instruction_set(),
-                      [] { return assemble_512_bit_kernel(PairProduct::multiply_then_add); });
+                      [] { return assemble_512_bit_kernel(WordProduct::multiply_then_add); });
+  paths.back().fp32 = assemble_512_bit_kernel(WordProduct::fp32);
   if (!cpu.has(Cpu::tAVX512_VNNI)) return;
-  extend(paths, "avx512-vnni", Precision::int16, assemble_512_bit_kernel(PairProduct::vnni));
+  extend(paths, "avx512-vnni", Precision::int16, assemble_512_bit_kernel(WordProduct::vnni));
   if (!cpu.has(Cpu::tAVX512_BF16)) return;
   // int16 stays the choice here: VNNI does as many products in an instruction, and with less error.
-  extend(paths, "avx512-bf16", Precision::bf16, assemble_512_bit_kernel(PairProduct::bf16));
+  extend(paths, "avx512-bf16", Precision::bf16, assemble_512_bit_kernel(WordProduct::bf16));
   if (!has_all({Cpu::tAMX_TILE, Cpu::tAMX_BF16}) || !request_amx()) return;
   extend(paths, "amx", Precision::bf16, assemble_amx_kernel());
   paths.back().fastest = Precision::bf16;

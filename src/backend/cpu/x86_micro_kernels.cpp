@@ -84,49 +84,61 @@ class TileAssembler : public Xbyak::CodeGenerator {
   const Xbyak::Reg64 right_ = rdx;
 };
 
-// The plain loop: broadcast a word of each row, and multiply it into a vector or four of columns.
-template <typename Vector, int kVectors>
+// The plain loop: broadcast a word of each row, and multiply it into some vectors of columns.
+template <typename Vector>
 class DirectAssembler : public TileAssembler {
  public:
-  explicit DirectAssembler(PairProduct product) {
-    prefetch_previous(kRows, kColumns);
-    for (int i = 0; i < kRows * kVectors; ++i) vxorps(Vector(i), Vector(i), Vector(i));
-    loop_over_depth(kUnroll, kColumns, [&] {
-      for (int step = 0; step < kUnroll; ++step) multiply_step(product, step);
+  DirectAssembler(WordProduct product, int rows, int vectors)
+      : product_(product), rows_(rows), vectors_(vectors) {
+    prefetch_previous(rows, columns());
+    for (int i = 0; i < rows * vectors_; ++i) vxorps(Vector(i), Vector(i), Vector(i));
+    loop_over_depth(kUnroll, columns(), [&] {
+      for (int step = 0; step < kUnroll; ++step) multiply_step(step);
     });
-    store_tile<Vector>(kRows, kVectors, product != PairProduct::bf16);
+    store_tile<Vector>(rows, vectors_,
+                       product == WordProduct::vnni || product == WordProduct::multiply_then_add);
   }
 
-  MicroKernel kernel() const { return {kRows, kColumns, getCode<void (*)(const TileJob*)>()}; }
+  MicroKernel kernel() const { return {rows_, columns(), getCode<void (*)(const TileJob*)>()}; }
 
  private:
-  static constexpr int kRows = 6;
   static constexpr int kVectorBytes = std::is_same_v<Vector, Xbyak::Zmm> ? 64 : 32;
-  static constexpr int kColumns = kVectors * kVectorBytes / kWordBytes;
   static constexpr int kUnroll = 4;
 
-  void multiply_step(PairProduct product, int step) {
-    const auto right = [](int vector) { return Vector(kRows * kVectors + vector); };
-    const Vector left((kRows + 1) * kVectors);
-    const Vector pair_sum((kRows + 1) * kVectors + 1);
-    for (int vector = 0; vector < kVectors; ++vector) {
-      vmovups(right(vector), ptr[right_ + (step * kVectors + vector) * kVectorBytes]);
+  int columns() const { return vectors_ * kVectorBytes / kWordBytes; }
+
+  void multiply_step(int step) {
+    const auto right = [&](int vector) { return Vector(rows_ * vectors_ + vector); };
+    const Vector left((rows_ + 1) * vectors_);
+    const int left_row_bytes = product_ == WordProduct::fp32 ? 2 * kLeftRowBytes : kLeftRowBytes;
+    for (int vector = 0; vector < vectors_; ++vector) {
+      vmovups(right(vector), ptr[right_ + (step * vectors_ + vector) * kVectorBytes]);
     }
-    for (int row = 0; row < kRows; ++row) {
-      vbroadcastss(left, ptr[left_ + row * kLeftRowBytes + step * kWordBytes]);
-      for (int vector = 0; vector < kVectors; ++vector) {
-        const Vector sum(row * kVectors + vector);
-        if (product == PairProduct::bf16) {
-          vdpbf16ps(sum, left, right(vector));
-        } else if (product == PairProduct::vnni) {
-          vpdpwssd(sum, left, right(vector), kVectorBytes == 64 ? Xbyak::EvexEncoding : Xbyak::VexEncoding);
-        } else {
-          vpmaddwd(pair_sum, left, right(vector));
-          vpaddd(sum, sum, pair_sum);
-        }
-      }
+    for (int row = 0; row < rows_; ++row) {
+      vbroadcastss(left, ptr[left_ + row * left_row_bytes + step * kWordBytes]);
+      for (int vector = 0; vector < vectors_; ++vector)
+        multiply_add(Vector(row * vectors_ + vector), left, right(vector));
     }
   }
+
+  void multiply_add(const Vector& sum, const Vector& left, const Vector& right) {
+    const Vector pair_sum((rows_ + 1) * vectors_ + 1);
+    switch (product_) {
+      case WordProduct::fp32:
+        return vfmadd231ps(sum, left, right);
+      case WordProduct::bf16:
+        return vdpbf16ps(sum, left, right);
+      case WordProduct::vnni:
+        return vpdpwssd(sum, left, right, kVectorBytes == 64 ? Xbyak::EvexEncoding : Xbyak::VexEncoding);
+      case WordProduct::multiply_then_add:
+        vpmaddwd(pair_sum, left, right);
+        return vpaddd(sum, sum, pair_sum);
+    }
+  }
+
+  WordProduct product_;
+  int rows_;
+  int vectors_;
 };
 
 // Winograd's inner product (1968) trades half of the multiplications for additions:
@@ -262,11 +274,13 @@ MicroKernel assemble(Arguments... arguments) {
 }  // namespace
 
 MicroKernel assemble_winograd_kernel() { return assemble<WinogradAssembler>(); }
-MicroKernel assemble_256_bit_kernel(PairProduct product) {
-  return assemble<DirectAssembler<Xbyak::Ymm, 2>>(product);
+MicroKernel assemble_256_bit_kernel(WordProduct product) {
+  return assemble<DirectAssembler<Xbyak::Ymm>>(product, 6, 2);
 }
-MicroKernel assemble_512_bit_kernel(PairProduct product) {
-  return assemble<DirectAssembler<Xbyak::Zmm, 4>>(product);
+// With three vectors across, a tile's right lines and a strip of left ones fit in 48 KiB of first-level
+// cache.
+MicroKernel assemble_512_bit_kernel(WordProduct product) {
+  return assemble<DirectAssembler<Xbyak::Zmm>>(product, 8, 3);
 }
 MicroKernel assemble_amx_kernel() { return assemble<AmxAssembler>(); }
 

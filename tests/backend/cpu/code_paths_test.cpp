@@ -38,7 +38,7 @@ TEST(CodePaths, NoneThatTheProcessorHasFailsTheSelfCheck) {
 TEST(CodePaths, ThePlainAssembledLoopIsSound) {
   if (!__builtin_cpu_supports("avx2")) GTEST_SKIP() << "needs AVX2";
   CodePath plain("plain", N_AVX2::instruction_set());
-  plain.int16 = assemble_256_bit_kernel(PairProduct::multiply_then_add);
+  plain.int16 = assemble_256_bit_kernel(WordProduct::multiply_then_add);
   EXPECT_EQ(keep_sound_paths({plain, code_paths().back()}).size(), 2);
 }
 #endif

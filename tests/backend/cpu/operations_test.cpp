@@ -32,8 +32,10 @@ INSTANTIATE_TEST_SUITE_P(, CpuOperations,
                                           testing::Values(Precision::fp32, Precision::int16,
                                                           Precision::bf16)),
                          [](const testing::TestParamInfo<Mode>& mode) {
-                           return std::get<0>(mode.param) + "_" +
-                                  std::string(name_of(std::get<1>(mode.param)));
+                           std::string name =
+                               std::get<0>(mode.param) + "_" + std::string(name_of(std::get<1>(mode.param)));
+                           std::ranges::replace(name, '-', '_');
+                           return name;
                          });
 
 }  // namespace

@@ -15,18 +15,27 @@ constexpr float kInfinity = std::numeric_limits<float>::infinity();
 // Adding this to a small number rounds it to an integer and leaves that in the low bits of the sum.
 constexpr float kRounder = 0x1.8p23F;
 
+// 2^x on [-1/2, 1/2]: the polynomial of least relative error that is exact at 0.
+HWY_INLINE Floats power_of_fraction(Floats x) {
+  Floats power = hn::MulAdd(splat(0.0013264727F), x, splat(0.0096715126F));
+  power = hn::MulAdd(power, x, splat(0.055507337F));
+  power = hn::MulAdd(power, x, splat(0.24022242F));
+  power = hn::MulAdd(power, x, splat(0.69314698F));
+  return hn::MulAdd(power, x, splat(1));
+}
+
 // 2^x for x up to 127, within 2e-7. It is zero below -126, and NaN stays NaN.
 HWY_INLINE Floats power_of_two(Floats x) {
+#if HWY_TARGET == HWY_AVX3
+  // One instruction gives the fraction, which is 0 for an infinity, and one applies the exponent.
+  const Floats fraction{_mm512_reduce_ps(x.raw, _MM_FROUND_TO_NEAREST_INT)};
+  return Floats{_mm512_scalef_ps(power_of_fraction(fraction).raw, (x - fraction).raw)};
+#else
   const Floats biased_rounder = splat(kRounder + 127);
   const Floats exponent = x + biased_rounder;
-  const Floats fraction = x - (exponent - biased_rounder);
-  // The polynomial of least relative error on [-1/2, 1/2] that is exact at 0.
-  Floats power = hn::MulAdd(splat(0.0013264727F), fraction, splat(0.0096715126F));
-  power = hn::MulAdd(power, fraction, splat(0.055507337F));
-  power = hn::MulAdd(power, fraction, splat(0.24022242F));
-  power = hn::MulAdd(power, fraction, splat(0.69314698F));
-  power = hn::MulAdd(power, fraction, splat(1));
+  const Floats power = power_of_fraction(x - (exponent - biased_rounder));
   return hn::IfThenZeroElse(x < splat(-126), power * from_bits(hn::ShiftLeft<23>(bits_of(exponent))));
+#endif
 }
 
 // (1 + tanh(u)) / 2 is sigmoid(2u), so gelu(x) = x sigmoid(kGeluLinear x + kGeluCubic x^3).

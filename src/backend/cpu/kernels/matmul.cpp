@@ -19,8 +19,9 @@ namespace {
 
 constexpr int64_t kSharedBytes = 10 * kMiB;  // Holds any of GPT-2 small's matrices whole.
 constexpr int64_t kMaxPanelWords = 2048;     // Of each line.
-constexpr int64_t kBandLines = 96;
-constexpr int64_t kPatchLines = 128;       // Of the shared factor.
+// Processors with AVX-512 have twice the second-level cache, and twice the arithmetic to feed from it.
+constexpr int64_t kBandLines = HWY_TARGET == HWY_AVX3 ? 192 : 96;
+constexpr int64_t kPatchLines = HWY_TARGET == HWY_AVX3 ? 192 : 128;  // Of the shared factor.
 constexpr int64_t kStripWords = 3 * kKiB;  // With a tile's right lines, this fits in the first-level cache.
 
 alignas(kCacheLine) constexpr std::array<float, kMaxTileRows * kSumStride> kZeroSums{};

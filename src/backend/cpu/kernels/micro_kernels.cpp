@@ -141,8 +141,8 @@ MicroKernel bfdot_micro_kernel() { return {kTileRows, kStrip, multiply_packed<Bf
 HWY_NOINLINE void multiply_strip(const StripProduct& product) {
   const StripProduct local = product;
   int64_t row = 0;
-  // Four rows still keep both multipliers busy, so eight are better cut in halves.
-  for (; local.rows - row >= kTileRows && local.rows - row != 8; row += kTileRows)
+  // Four rows still keep both multipliers busy, so eight are better cut in halves than after six.
+  for (; local.rows - row >= kTileRows && (kTileRows == 8 || local.rows - row != 8); row += kTileRows)
     multiply_rows<kTileRows>(local, row);
   for (; local.rows - row >= 4; row += 4) multiply_rows<4>(local, row);
   for (; row < local.rows; ++row) multiply_rows<1>(local, row);

@@ -7,10 +7,11 @@
 HWY_BEFORE_NAMESPACE();
 namespace gptsmith::cpu::HWY_NAMESPACE {
 
-// A tile of sums fills three quarters of the registers. The rest hold a row of the right factor and one
-// value of the left, so each step makes 12 or 24 multiply-adds out of 8 or 10 loads.
-constexpr int64_t kTileRows = 6;
-constexpr int64_t kTileVectors = HWY_TARGET == HWY_AVX3 || HWY_TARGET == HWY_NEON ? 4 : 2;
+// A tile of sums fills most of the registers. The rest hold a row of the right factor and one value of the
+// left, so each step makes 12 to 24 multiply-adds out of 8 or 10 loads. No strip is wider than 32, because
+// attention wastes half a strip on its diagonal, and pads heads to whole strips.
+constexpr int64_t kTileRows = HWY_TARGET == HWY_AVX3 ? 8 : 6;
+constexpr int64_t kTileVectors = HWY_TARGET == HWY_NEON ? 4 : 2;
 constexpr int64_t kStrip = kTileVectors * kLanes;
 
 MicroKernel micro_kernel(Precision precision);

@@ -17,28 +17,57 @@ HWY_NOINLINE void store_part(Floats values, DType dtype, std::byte* row, int64_t
   convert(DType::f32, stored.data(), dtype, row + first * size_of(dtype), count);
 }
 
-// Squares of four need only shuffles within 128 bits, which are cheap on every processor.
+namespace {
+
+// Transposes the square of four in each 128 bits of the rows. Such shuffles are cheap on every processor.
+template <typename Tag>
+HWY_INLINE void transpose_fours(Tag tag, std::array<hn::Vec<Tag>, 4>& rows) {
+  const auto even_low = hn::InterleaveLower(tag, rows[0], rows[2]);
+  const auto even_high = hn::InterleaveUpper(tag, rows[0], rows[2]);
+  const auto odd_low = hn::InterleaveLower(tag, rows[1], rows[3]);
+  const auto odd_high = hn::InterleaveUpper(tag, rows[1], rows[3]);
+  rows = {hn::InterleaveLower(tag, even_low, odd_low), hn::InterleaveUpper(tag, even_low, odd_low),
+          hn::InterleaveLower(tag, even_high, odd_high), hn::InterleaveUpper(tag, even_high, odd_high)};
+}
+
+// Four values from every fourth row, side by side. Loads do this part of the shuffling.
+template <typename Tag>
+HWY_INLINE hn::Vec<Tag> load_fours(Tag tag, const float* values, int64_t stride) {
+  if constexpr (hn::MaxLanes(Tag()) == 4) {
+    return hn::LoadU(tag, values);
+  } else {
+    const hn::Half<Tag> half;
+    const float* later = values + static_cast<int64_t>(hn::MaxLanes(half)) * stride;
+    return hn::Combine(tag, load_fours(half, later, stride), load_fours(half, values, stride));
+  }
+}
+
+// As many rows as a vector has lanes.
+template <typename Tag>
+HWY_INLINE void transpose_band(Tag tag, const float* source, int64_t source_stride, int64_t columns,
+                               float* target, int64_t target_stride) {
+  for (int64_t column = 0; column < columns; column += 4) {
+    std::array<hn::Vec<Tag>, 4> fours;
+    unroll<4>([&](int64_t i) GPTSMITH_INLINE {
+      fours[i] = load_fours(tag, source + i * source_stride + column, source_stride);
+    });
+    transpose_fours(tag, fours);
+    unroll<4>([&](int64_t i)
+                  GPTSMITH_INLINE { hn::StoreU(fours[i], tag, target + (column + i) * target_stride); });
+  }
+}
+
+}  // namespace
+
 void transpose(const float* source, int64_t source_stride, int64_t rows, int64_t columns, float* target,
                int64_t target_stride) {
-  const hn::Full128<float> four;
-  for (int64_t row = 0; row < rows; row += 4) {
-    for (int64_t column = 0; column < columns; column += 4) {
-      const float* in = source + row * source_stride + column;
-      const auto a = hn::LoadU(four, in);
-      const auto b = hn::LoadU(four, in + source_stride);
-      const auto c = hn::LoadU(four, in + 2 * source_stride);
-      const auto d = hn::LoadU(four, in + 3 * source_stride);
-      const auto ac_low = hn::InterleaveLower(four, a, c);
-      const auto ac_high = hn::InterleaveUpper(four, a, c);
-      const auto bd_low = hn::InterleaveLower(four, b, d);
-      const auto bd_high = hn::InterleaveUpper(four, b, d);
-      float* out = target + column * target_stride + row;
-      hn::StoreU(hn::InterleaveLower(four, ac_low, bd_low), four, out);
-      hn::StoreU(hn::InterleaveUpper(four, ac_low, bd_low), four, out + target_stride);
-      hn::StoreU(hn::InterleaveLower(four, ac_high, bd_high), four, out + 2 * target_stride);
-      hn::StoreU(hn::InterleaveUpper(four, ac_high, bd_high), four, out + 3 * target_stride);
-    }
-  }
+  int64_t row = 0;
+  for (; row + kLanes <= rows; row += kLanes)
+    transpose_band(kFloats, source + row * source_stride, source_stride, columns, target + row,
+                   target_stride);
+  for (; row < rows; row += 4)
+    transpose_band(hn::Full128<float>(), source + row * source_stride, source_stride, columns, target + row,
+                   target_stride);
 }
 
 }  // namespace gptsmith::cpu::HWY_NAMESPACE
