@@ -12,7 +12,7 @@ import time
 from dataclasses import dataclass
 from pathlib import Path
 
-from program import PROGRAM, gptsmith, real_data
+from program import PROGRAM, gptsmith, log_of, real_data
 
 PERIOD = 4  # Steps between saves. The first two after a save carry its cost, and the others are the baseline.
 
@@ -45,9 +45,7 @@ def train(*arguments: object) -> Measured:
 
 def report_slowing(run: Path) -> None:
     """By the wall clock, so the cores that the writer takes from training count too."""
-    lines = [
-        line for line in map(json.loads, (run / "metrics.jsonl").read_text().splitlines()) if "loss" in line
-    ]
+    lines = [line for line in log_of(run) if "loss" in line]
     gaps = {now["step"]: now["run_s"] - before["run_s"] for before, now in itertools.pairwise(lines)}
     saves = range(PERIOD, max(gaps) - 1, PERIOD)
     usual = statistics.median(

@@ -11,20 +11,18 @@ import subprocess
 import tempfile
 from pathlib import Path
 
-from training import PROGRAM, ROOT, WORKS, measure, ours, spread
+from program import environment, gptsmith, spread
+from training import WORKS, ours
 
-WIDTHS = {
-    "f32": ("f32", 4.0),
-    "f16": ("f16", 2.0),
-    "q8": ("q8_0", 68 / 64),
-}  # GGUF's name, and bytes a weight
+# GGUF's name, and bytes a weight.
+WIDTHS = {"f32": ("f32", 4.0), "f16": ("f16", 2.0), "q8": ("q8_0", 68 / 64)}
 PROMPT_TOKENS = 512
 
 
 def sample(options: argparse.Namespace, weights: str, *flags: str) -> tuple[float, int]:
     """Returns the seconds and the prompt's tokens."""
-    command = ["sample", options.model, "--json", "--device=cpu", f"--threads={options.threads}"]
-    result = measure(PROGRAM, *command, f"--weights={weights}", *flags)
+    command = ["sample", options.model, "--device=cpu", f"--threads={options.threads}"]
+    result = gptsmith(*command, f"--weights={weights}", *flags)
     return result["seconds"], result["prompt_tokens"]
 
 
@@ -46,9 +44,7 @@ def their_speeds(options: argparse.Namespace, gguf: Path) -> tuple[float, float]
 def race(options: argparse.Namespace, weights: str, folder: Path) -> None:
     dtype, weight_bytes = WIDTHS[weights]
     gguf = folder / f"{dtype}.gguf"
-    subprocess.run(
-        [PROGRAM, "export", options.model, "--out", gguf, "--dtype", dtype], check=True, capture_output=True
-    )
+    gptsmith("export", options.model, "--out", gguf, "--dtype", dtype)
     rounds = [(our_speeds(options, weights), their_speeds(options, gguf)) for _ in range(options.rounds)]
     gguf.unlink()
     print(weights)
@@ -73,9 +69,7 @@ def main() -> None:
     parser.add_argument("--rounds", type=int, default=3)
     parser.add_argument("--llama", type=Path, help="an environment with llama.cpp; by default, one is made")
     options = parser.parse_args()
-    options.llama = options.llama or Path(
-        subprocess.check_output([ROOT / "tools/environment", "llama"], text=True).strip()
-    )
+    options.llama = options.llama or environment("llama")
     with tempfile.TemporaryDirectory() as folder:
         for weights in options.weights:
             race(options, weights, Path(folder))

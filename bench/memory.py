@@ -9,7 +9,7 @@ import subprocess
 import tempfile
 from pathlib import Path
 
-from program import PROGRAM, gptsmith, pytorch, real_data
+from program import PROGRAM, gptsmith, log_of, pytorch, real_data
 
 MIB = 2**20
 LEVELS = ("none", "selective", "full", "sqrt")
@@ -142,7 +142,7 @@ def moments(folder: Path) -> None:
     ]
     for state in ("fp32", "bf16"):
         gptsmith("train", "--data", data, "--out", folder / state, *recipe, "--optimizer-state", state)
-        lines = map(json.loads, (folder / state / "metrics.jsonl").read_text().splitlines())
+        lines = log_of(folder / state)
         losses = (f"{line['val_loss']:.4f} at {line['step']}" for line in lines if "val_loss" in line)
         print(f"Validation loss with {state} moments: {', '.join(losses)}")
 

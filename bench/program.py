@@ -2,6 +2,7 @@
 
 import json
 import os
+import statistics
 import subprocess
 from pathlib import Path
 from typing import Any
@@ -37,3 +38,16 @@ def real_data(name: str) -> Path:
     if not folder or not (Path(folder) / name).exists():
         raise SystemExit(f"this benchmark needs $GPTSMITH_TEST_DATA/{name}")
     return Path(folder) / name
+
+
+def spread(values: list[float], form: str) -> str:
+    return f"{statistics.median(values):{form}} ({min(values):{form}} to {max(values):{form}})"
+
+
+def log_of(run: Path) -> list[Result]:
+    return [json.loads(line) for line in (run / "metrics.jsonl").read_text().splitlines()]
+
+
+def has_bf16() -> bool:
+    """Whether this processor has the arithmetic, so that autocast makes PyTorch faster."""
+    return "bf16" in Path("/proc/cpuinfo").read_text()

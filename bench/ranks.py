@@ -4,7 +4,7 @@
 import argparse
 import statistics
 
-from program import gptsmith, pytorch
+from program import gptsmith, has_bf16, pytorch
 
 
 def ours(ranks: int, precision: str) -> float:
@@ -33,7 +33,7 @@ def main() -> None:
     scaling, lead = [], []
     for _ in range(options.rounds):
         one, two = ours(1, options.precision), ours(2, options.precision)
-        theirs = pytorch("torch_ddp_step.py")["tokens_per_s"]
+        theirs = pytorch("torch_ddp_step.py", *["--bf16"] * has_bf16())["tokens_per_s"]
         print(f"tokens/s: one rank {one:.0f}, two ranks {two:.0f}, PyTorch's DDP {theirs:.0f}", flush=True)
         scaling.append(two / (2 * one))
         lead.append(two / theirs)

@@ -31,7 +31,9 @@ def run_rank(rank: int, options: argparse.Namespace, meeting_point: str) -> None
         window = torch.randint(options.vocab, (options.batch, options.context + 1))
         start = time.perf_counter()
         optimizer.zero_grad()
-        model(window).backward()
+        with torch.autocast("cpu", torch.bfloat16, enabled=options.bf16):
+            loss = model(window)
+        loss.backward()
         torch.nn.utils.clip_grad_norm_(model.parameters(), 1.0)
         optimizer.step()
         seconds.append(time.perf_counter() - start)
@@ -46,6 +48,7 @@ def main() -> None:
     parser.add_argument("--ranks", type=int, default=2)
     parser.add_argument("--batch", type=int, default=4, help="rows on each rank")
     parser.add_argument("--steps", type=int, default=1, help="timed, after one that is not")
+    parser.add_argument("--bf16", action="store_true")
     parser.set_defaults(layers=12, heads=12, width=768, vocab=50257, context=1024, recompute=False)
     options = parser.parse_args()
     os.environ["GLOO_SOCKET_IFNAME"] = "lo"

@@ -6,16 +6,11 @@ PyTorch's best is the fastest of its variants in the first round, which alone go
 """
 
 import argparse
-import json
-import os
-import statistics
-import subprocess
 from dataclasses import dataclass
-from pathlib import Path
-from typing import Any
 
-ROOT = Path(__file__).resolve().parent.parent
-PROGRAM = Path(os.environ.get("GPTSMITH_BUILD", ROOT / "build")) / "gptsmith"
+
+from program import Result, gptsmith, has_bf16, pytorch, spread
+
 VARIANTS = {
     "eager": [],
     "keep-heap": ["--keep-heap"],
@@ -24,7 +19,6 @@ VARIANTS = {
     "bf16": ["--bf16", "--keep-heap"],
     "compile-bf16": ["--compile", "--bf16", "--keep-heap"],
 }
-Result = dict[str, Any]
 
 
 @dataclass(frozen=True)
@@ -49,31 +43,22 @@ WORKS = {
 }
 
 
-def measure(*command: str | Path) -> Result:
-    result: Result = json.loads(subprocess.check_output(command, stderr=subprocess.DEVNULL))
-    return result
-
-
 def ours(work: Work, *flags: str) -> Result:
-    batch = f"--batch-tokens={work.rows * work.context}"
-    return measure(PROGRAM, "bench", "--json", "--device=cpu", batch, *work.flags(), *flags)
+    return gptsmith(
+        "bench", "--device=cpu", f"--batch-tokens={work.rows * work.context}", *work.flags(), *flags
+    )
 
 
-def theirs(python: Path, work: Work, variant: str) -> Result:
-    script = ROOT / "bench/torch_train_step.py"
-    return measure(python, script, f"--batch={work.rows}", *work.flags(), *VARIANTS[variant])
+def theirs(work: Work, variant: str) -> Result:
+    return pytorch("torch_train_step.py", f"--batch={work.rows}", *work.flags(), *VARIANTS[variant])
 
 
-def spread(values: list[float], form: str) -> str:
-    return f"{statistics.median(values):{form}} ({min(values):{form}} to {max(values):{form}})"
-
-
-def race(work: Work, python: Path, variants: list[str], rounds: int) -> None:
+def race(work: Work, variants: list[str], rounds: int) -> None:
     peer: list[float] = []
     results: dict[str, list[Result]] = {"auto": [], "fp32": []}
     for _ in range(rounds):
         results["auto"].append(ours(work))
-        trials = {variant: theirs(python, work, variant) for variant in variants}
+        trials = {variant: theirs(work, variant) for variant in variants}
         speeds = {variant: trial["tokens_per_s"] for variant, trial in trials.items()}
         results["fp32"].append(ours(work, "--precision=fp32"))
         if len(variants) > 1:
@@ -86,9 +71,10 @@ def race(work: Work, python: Path, variants: list[str], rounds: int) -> None:
         ratios = [run["tokens_per_s"] / speed for run, speed in zip(runs, peer, strict=True)]
         print(
             f"  {runs[0]['precision']} on {runs[0]['kernels']}: "
-            f"{spread([run['tokens_per_s'] for run in runs], ',.0f')}  tokens/s, "
+            f"{spread([run['tokens_per_s'] for run in runs], ',.0f')} tokens/s, "
             f"{runs[0]['peak_rss_mib']:,} MiB, {spread(ratios, '.2f')} times PyTorch, "
-            f"{spread([run['gflops'] / run['fma_peak_gflops'] for run in runs], '.0%')} of the fp32 FMA peak",
+            f"{spread([run['gflops'] / run['fma_peak_gflops'] for run in runs], '.0%')} of the fp32 FMA peak, "
+            f"first step after {spread([run['start_s'] for run in runs], '.1f')} s",
             flush=True,
         )
 
@@ -102,29 +88,19 @@ def scaling(rounds: int) -> None:
     print(f"  two threads against one: {spread(gains, '.2f')} times")
 
 
-def default_variants() -> list[str]:
-    flags = Path("/proc/cpuinfo").read_text()
-    return [name for name in VARIANTS if "bf16" not in name or "bf16" in flags]
-
-
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--work", nargs="+", choices=[*WORKS, "threads"], default=[*WORKS, "threads"])
-    parser.add_argument(
-        "--variants", nargs="+", choices=VARIANTS, default=default_variants(), help="of PyTorch"
-    )
+    variants = [name for name in VARIANTS if "bf16" not in name or has_bf16()]
+    parser.add_argument("--variants", nargs="+", choices=VARIANTS, default=variants, help="of PyTorch")
     parser.add_argument("--rounds", type=int, default=3)
-    parser.add_argument("--torch", type=Path, help="an environment with PyTorch; by default, one is made")
     options = parser.parse_args()
-    torch = options.torch or Path(
-        subprocess.check_output([ROOT / "tools/environment", "torch"], text=True).strip()
-    )
     for name in options.work:
         print(name, flush=True)
         if name == "threads":
             scaling(options.rounds)
         else:
-            race(WORKS[name], torch / "bin/python", options.variants, options.rounds)
+            race(WORKS[name], options.variants, options.rounds)
 
 
 if __name__ == "__main__":

@@ -23,6 +23,7 @@ struct Traits {
   int64_t useful_tokens = 0;     // A micro-batch of more tokens than this is no faster.
   int64_t useful_head_rows = 0;  // Nor is a longer chunk of the head. A multiple of kHeadGranule.
   double flops_per_byte = 0;     // The arithmetic that takes as long as moving one byte.
+  double usual_flops = 0;        // Roughly what a small model reaches, on one thread or one GPU.
   int64_t runtime_bytes = 0;     // Device memory that drivers and libraries take outside the plan.
 
   // The scratch memory that an operation needs, from its shapes and types alone.

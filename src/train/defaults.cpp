@@ -30,10 +30,9 @@ T fill(std::optional<T>& setting, Value value) {
 
 double as_real(int64_t value) { return static_cast<double>(value); }
 
-// A rough figure for what small models reach, on one core or on one data-centre GPU.
 double affordable_flops(double seconds, const Circumstances& circumstances) {
-  const double rank_flops = circumstances.traits.host_memory ? 5e10 * circumstances.threads : 5e13;
-  return seconds * rank_flops * circumstances.ranks;
+  const int workers = circumstances.ranks * (circumstances.traits.host_memory ? circumstances.threads : 1);
+  return seconds * circumstances.traits.usual_flops * workers;
 }
 
 double affordable_tokens(const ModelConfig& model, int64_t window, double flops, int64_t data_tokens) {
@@ -105,6 +104,9 @@ int64_t default_rows(const StepShape& shape, std::optional<double> run_tokens,
   double tokens = as_real(circumstances.traits.useful_tokens * shape.lanes);
   if (run_tokens) tokens = kReferenceBatch * std::pow(std::min(1.0, *run_tokens / kReferenceTokens), 0.7);
   if (circumstances.from) tokens = std::max(tokens, 4096.0);
+  // Muon's update is the work of about four tokens for each channel, whatever the batch.
+  if (shape.optimizer.algorithm == Algorithm::muon)
+    tokens = std::max(tokens, 16 * as_real(shape.model.width));
   if (circumstances.data.train_tokens)
     tokens = std::min(tokens, as_real(*circumstances.data.train_tokens) / 8);
   const auto rows = std::bit_floor(static_cast<uint64_t>(std::max(1.0, tokens / as_real(shape.window))));
@@ -152,15 +154,18 @@ std::optional<double> wanted_tokens(const TrainSettings& settings, const ModelCo
   return length.epochs.value_or(data.is_chat ? 2 : 1) * as_real(*data.train_tokens);
 }
 
-void resolve_rate(RateSettings& rate, int64_t steps, const ModelConfig& model, bool is_pretrained) {
-  const double narrowness = kReferenceWidth / as_real(model.width);
+void resolve_rate(RateSettings& rate, int64_t steps, const StepShape& shape, bool is_pretrained) {
+  const bool is_muon = shape.optimizer.algorithm == Algorithm::muon;
+  const double narrowness = kReferenceWidth / as_real(shape.model.width);
   const double fresh = std::min(3e-3, kReferenceRate * std::pow(narrowness, narrowness > 1 ? 1 : 1.5));
+  const double wanted = is_pretrained ? fresh / 6 : fresh * (is_muon ? 4 : 1);
   // Three digits keep the stored setting readable.
-  const double peak = fill(rate.peak, parse_number(fmt::format("{:.3g}", is_pretrained ? fresh / 6 : fresh)));
+  const double peak = fill(rate.peak, parse_number(fmt::format("{:.3g}", wanted)));
   if (fill(rate.floor, parse_number(fmt::format("{:.12g}", peak / 10))) > peak) {
     throw InputError("--min-lr {} is above --lr {}", *rate.floor, peak);
   }
-  fill(rate.warmup, std::min(kReferenceWarmup, steps / 20));
+  // From scratch, AdamW never makes up for a hasty start.
+  fill(rate.warmup, std::min(kReferenceWarmup, steps / (is_muon || is_pretrained ? 20 : 4)));
   if (rate.schedule == Schedule::Kind::wsd) {
     fill(rate.decay_steps, divide_up(steps, 5));
   } else if (rate.decay_steps) {
@@ -218,7 +223,7 @@ StepShape resolve_run(TrainSettings& settings, const Circumstances& circumstance
       fill(length.steps, std::clamp(run_tokens.value_or(0) / as_real(shape.tokens()), 1.0, 1e9));
   length.epochs.reset();
   length.tokens.reset();
-  resolve_rate(settings.rate, steps, model, circumstances.from.has_value());
+  resolve_rate(settings.rate, steps, shape, circumstances.from.has_value());
   resolve_watch(settings.watch, steps, shape);
   return shape;
 }

@@ -73,7 +73,7 @@ void RateSettings::declare(Flags& flags) {
   flags.section("Learning rate");
   flags.number("lr", peak, "The peak rate; by default, suited to the width").at_least(0);
   flags.number("min-lr", floor, "The final rate; by default, a tenth of the peak").at_least(0);
-  flags.count("warmup", warmup, "Steps of linear rise; by default, a twentieth of the run and at most 715");
+  flags.count("warmup", warmup, "Steps of linear rise; by default, suited to the run and at most 715");
   flags.choice("schedule", schedule, {"cosine", "wsd", "linear", "constant"}, "How the rate falls");
   flags.count("decay-steps", decay_steps,
               "For wsd, the steps of the final fall; by default, a fifth of the run");

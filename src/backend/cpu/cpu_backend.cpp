@@ -36,6 +36,9 @@ Traits traits_of(const Configuration& configuration, const CodePath& path, DType
           .useful_tokens = std::max<int64_t>(4096, int64_t{256} * configuration.threads),
           .useful_head_rows = 1024,
           .flops_per_byte = 10,
+          .usual_flops =
+              configuration.precision != Precision::fp32 && configuration.micro_kernel.columns >= 32 ? 1e11
+                                                                                                     : 5e10,
           .workspace_bytes = [configuration, run = path.instructions.run](const Operation& operation) {
             Context rehearsal(configuration);
             run(rehearsal, operation);

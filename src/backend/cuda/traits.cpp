@@ -32,6 +32,7 @@ Traits traits(const Options& options) {
           .useful_tokens = 65536,
           .useful_head_rows = 22 * kHeadGranule,
           .flops_per_byte = rate / 3000,
+          .usual_flops = 5e13,
           .runtime_bytes = 768 * kMiB,
           .workspace_bytes = scratch_bytes};
 }
