@@ -41,6 +41,6 @@ def tiny_run(gptsmith, tiny_data, tmp_path_factory):
     """A finished run on tiny_data: 2 layers, 2 heads, width 32, context 64."""
     folder = tmp_path_factory.mktemp("tiny") / "run"
     shape = ["--layers", 2, "--heads", 2, "--width", 32, "--context", 64]
-    length = ["--steps", 150, "--batch-tokens", 512, "--lr", 0.01]
+    length = ["--steps", 150, "--batch-tokens", 512, "--lr", 0.01, "--optimizer", "muon"]
     gptsmith("train", "--data", tiny_data, "--out", folder, *shape, *length)
     return folder

@@ -1,7 +1,5 @@
 #include "backend/cuda/scratch.h"
 
-#include "core/error.h"
-
 namespace gptsmith::cuda {
 namespace {
 
@@ -12,14 +10,6 @@ constexpr int64_t kFloat = sizeof(float);
 constexpr int64_t kAttentionScratchLimit = 512 * kMiB;
 
 int64_t partial_sums(const Tensor& summed) { return stripes_for(summed.rows) * summed.columns * kFloat; }
-
-int64_t scratch_of(const LayerNorm& op) {
-  if (op.input.columns > kMaxNormWidth) {
-    throw InputError("a GPU takes a --width of at most {}, not {}; use --device cpu", kMaxNormWidth,
-                     op.input.columns);
-  }
-  return 0;
-}
 
 int64_t scratch_of(const LayerNormBackward& op) { return 2 * partial_sums(op.input); }
 

@@ -35,7 +35,6 @@ constexpr int64_t kCudnnFixedScratch = kMiB;
 // A layer norm gives each thread of a block eight channels.
 constexpr int64_t kMaxNormWidth = 4096;
 
-// Throws InputError for a model that is too wide, so that planning refuses it before any work starts.
 int64_t scratch_bytes(const Operation& operation);
 
 }  // namespace gptsmith::cuda
