@@ -68,7 +68,7 @@ test-peers: test-programs
 
 test-install: program
 	@$(call setup,package)
-	$(call python,checks) -m pytest -q tests/install
+	$(call python,checks) -m pytest -q tests/install $(PYTEST_FLAGS)
 
 test-sanitized:
 	@$(call setup,build test)

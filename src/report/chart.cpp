@@ -49,7 +49,9 @@ struct Axis {
     return start + share * (end - start);
   }
 
-  std::vector<double> ticks() const { return is_logarithmic ? logarithmic_ticks() : even_ticks(); }
+  std::vector<double> ticks() const {
+    return is_logarithmic && most > 5 * least ? logarithmic_ticks() : even_ticks();
+  }
 
   std::vector<double> even_ticks() const {
     const double power = std::pow(10, std::floor(std::log10((most - least) / 6)));

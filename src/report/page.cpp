@@ -1,7 +1,6 @@
 #include "report/page.h"
 
-#include <fmt/format.h>
-
+#include <cstring>
 #include <set>
 
 #include "core/units.h"
@@ -103,12 +102,26 @@ Markup memory_bar(const RunView& run) {
   return Markup::format(R"(<div class="bar">{}</div>{}in all {} a rank)", bar, legend, format_bytes(total));
 }
 
+// As it could be typed again.
+std::string shell_line(const std::vector<std::string>& arguments) {
+  std::string line = "gptsmith";
+  for (const std::string& word : arguments) {
+    const auto is_plain = [](unsigned char c) {
+      return std::isalnum(c) != 0 || std::strchr("-_=+.,:/@%", c) != nullptr;
+    };
+    std::string quoted;
+    for (const char c : word) quoted += c == '\'' ? R"('\'')" : std::string(1, c);
+    line += !word.empty() && std::ranges::all_of(word, is_plain) ? ' ' + word : " '" + quoted + "'";
+  }
+  return line;
+}
+
 Markup starts_table(const RunView& run) {
   Markup rows;
   for (const StartRecord& start : std::span(run.starts).last(std::min<size_t>(run.starts.size(), 20))) {
-    rows.add("<tr><td>{}<td>{}<td>{}<td>{}, ranks {}<td><code>{}</code><td><code>gptsmith {}</code>",
-             start.time, start.step, start.program, start.hardware, start.ranks, start.data_identity,
-             fmt::format("{}", fmt::join(start.command, " ")));
+    rows.add("<tr><td>{}<td>{}<td>{}<td>{}, ranks {}<td><code>{}</code><td><code>{}</code>", start.time,
+             start.step, start.program, start.hardware, start.ranks, start.data_identity,
+             shell_line(start.command));
   }
   return rows.empty()
              ? rows

@@ -17,7 +17,6 @@ def test_124m_fits_in_24_gib_with_no_recomputation(gptsmith):
 
 def test_what_a_gpu_cannot_do_is_refused_with_the_remedy(gptsmith):
     assert "--device cpu" in gptsmith.refuses("bench", *TINY, "--device", "cuda", env=NO_GPU)
-    assert "at most 4096" in gptsmith.refuses("plan", "--width", 4160, "--device", "cuda", env=NO_GPU)
 
 
 def test_the_program_runs_without_nvidias_libraries(gptsmith):
@@ -69,3 +68,10 @@ def test_the_cpus_checkpoint_gives_the_same_results_on_the_gpu(emulated, tiny_ru
 def test_the_timeline_lists_kernels(emulated):
     result = emulated("bench", *TINY, "--vocab", 9, "--steps", 1, env={"GPTSMITH_GPU_TIMELINE": 1})
     assert "cross-entropy" in result.stderr
+
+
+def test_a_model_too_wide_for_the_kernels_is_refused_before_any_work(emulated, tiny_data, tmp_path):
+    assert "at most 4096" in emulated.refuses(
+        "train", "--data", tiny_data, "--out", tmp_path / "run", *TINY, "--width", 4160
+    )
+    assert not (tmp_path / "run").exists()

@@ -38,7 +38,9 @@ def open_page():
         pytest.skip("needs chromium")
     with sync_playwright() as playwright:
         # Chromium's own background requests find no host.
-        browser = playwright.chromium.launch(executable_path=chromium, args=["--host-resolver-rules=MAP * ~NOTFOUND"])
+        browser = playwright.chromium.launch(
+            executable_path=chromium, args=["--host-resolver-rules=MAP * ~NOTFOUND"]
+        )
 
         def open_file(path):
             page, heard = browser.new_page(offline=True), []
@@ -61,13 +63,22 @@ def test_overlaid_runs_show_everything_and_hostile_text_stays_text(gptsmith, run
     assert page.title() == 'plain, <b>"bold'
     assert page.locator("script, b, [onerror]").count() == 0
     assert page.locator("pre").last.inner_text().startswith(HOSTILE)
-    for title in ("Training loss", "Validation loss", "HellaSwag", "Learning rate", "Gradient norm", "Tokens a"):
+    for title in (
+        "Training loss",
+        "Validation loss",
+        "HellaSwag",
+        "Learning rate",
+        "Gradient norm",
+        "Tokens a",
+    ):
         lines = chart(page, title).locator("polyline").all()
         assert len(lines) == 2 and all(line.bounding_box()["width"] > 200 for line in lines), title
     assert "GPT-2 124M: 0.2945" in chart(page, "HellaSwag").text_content()
     differing = page.locator("h3:text('Settings that differ') + table td:first-child").all_inner_texts()
-    assert set(differing) - {"lr", "min-lr"} == {"optimizer", "sample-prompt"}
-    assert page.evaluate("[...document.images].map(i => [i.naturalWidth, i.naturalHeight])") == [[128, 32]] * 2
+    assert differing == ["lr", "min-lr", "optimizer", "sample-prompt", "warmup"]
+    assert (
+        page.evaluate("[...document.images].map(i => [i.naturalWidth, i.naturalHeight])") == [[128, 32]] * 2
+    )
     assert all(word in page.inner_text("body") for word in ("Goodput", "resume x1", "activations"))
     assert page.evaluate("document.documentElement.scrollWidth <= innerWidth")
     page.screenshot(path=os.environ.get("GPTSMITH_SCREENSHOT", tmp_path / "page.png"), full_page=True)
@@ -76,7 +87,9 @@ def test_overlaid_runs_show_everything_and_hostile_text_stays_text(gptsmith, run
 def test_a_million_steps_make_a_small_page_that_keeps_a_spike(gptsmith, runs, open_page, tmp_path):
     shutil.copy(runs[0] / "config.toml", tmp_path)
     with (tmp_path / "metrics.jsonl").open("w") as log:
-        log.writelines(f'{{"step":{n},"loss":{900 if n == 654321 else 3},"lr":0.1}}\n' for n in range(1, 1_000_001))
+        log.writelines(
+            f'{{"step":{n},"loss":{900 if n == 654321 else 3},"lr":0.1}}\n' for n in range(1, 1_000_001)
+        )
     gptsmith("report", tmp_path)
     assert (tmp_path / "report.html").stat().st_size < 200_000
     labels = chart(open_page(tmp_path / "report.html"), "Training loss").locator("text").all_text_contents()
@@ -85,10 +98,14 @@ def test_a_million_steps_make_a_small_page_that_keeps_a_spike(gptsmith, runs, op
 
 def test_tensorboard_reads_each_step_once_across_a_resume(runs):
     log = [json.loads(line) for line in (runs[0] / "metrics.jsonl").read_text().splitlines()]
-    events = EventAccumulator(str(runs[0] / "tensorboard"), tensor_size_guidance={"scalars": 0, "text": 0}).Reload()
+    events = EventAccumulator(
+        str(runs[0] / "tensorboard"), tensor_size_guidance={"scalars": 0, "text": 0}
+    ).Reload()
     for key in ("loss", "val_loss", "lr", "grad_norm", "hellaswag_acc_norm"):
         read = events.Tensors(key)
         assert [event.step for event in read] == [line["step"] for line in log if key in line]
-        assert [make_ndarray(event.tensor_proto).item() for event in read] == pytest.approx([line[key] for line in log if key in line])
+        assert [make_ndarray(event.tensor_proto).item() for event in read] == pytest.approx(
+            [line[key] for line in log if key in line]
+        )
     assert [event.step for event in events.Tensors("samples/1")] == [10, 20, 30, 40]
     assert events.SummaryMetadata("samples/1").plugin_data.plugin_name == "text"

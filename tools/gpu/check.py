@@ -248,8 +248,8 @@ def run_check(name: str, session: Session) -> list[Row]:
     except CommandFailed as failure:
         rows.append(Row(name, False, str(failure)))
     torch.cuda.empty_cache()
-    verdict = "FAILED" if any(row.passed is False for row in rows) else "done"
-    print(f"{name}: {verdict} in {time.monotonic() - start:.0f} s", file=sys.stderr, flush=True)
+    failures = "".join(f"\n  {row.name}: {row.detail}" for row in rows if row.passed is False)
+    print(f"{name}: {time.monotonic() - start:.0f} s{failures}", file=sys.stderr, flush=True)
     return rows
 
 
