@@ -1,4 +1,4 @@
-"""nanoGPT's CPU recipe for Shakespeare by characters, on the model of torch_train_step.py. Prints one JSON line."""
+"""nanoGPT's CPU recipe for Shakespeare, on the model of torch_train_step.py. Prints one JSON line."""
 
 import argparse
 import json

@@ -8,7 +8,6 @@ PyTorch's best is the fastest of its variants in the first round, which alone go
 import argparse
 from dataclasses import dataclass
 
-
 from program import Result, gptsmith, has_bf16, pytorch, spread
 
 VARIANTS = {
@@ -73,7 +72,7 @@ def race(work: Work, variants: list[str], rounds: int) -> None:
             f"  {runs[0]['precision']} on {runs[0]['kernels']}: "
             f"{spread([run['tokens_per_s'] for run in runs], ',.0f')} tokens/s, "
             f"{runs[0]['peak_rss_mib']:,} MiB, {spread(ratios, '.2f')} times PyTorch, "
-            f"{spread([run['gflops'] / run['fma_peak_gflops'] for run in runs], '.0%')} of the fp32 FMA peak, "
+            f"{spread([run['gflops'] / run['fma_peak_gflops'] for run in runs], '.0%')} of the FMA peak, "
             f"first step after {spread([run['start_s'] for run in runs], '.1f')} s",
             flush=True,
         )

@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""Measure what the log, TensorBoard's files, the dashboard and reports cost, on a model with very short steps."""
+"""Measure what the log, TensorBoard's files, the dashboard and reports cost, with very short steps."""
 
 import json
 import os

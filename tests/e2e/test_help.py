@@ -26,9 +26,15 @@ def test_version_names_the_features(gptsmith):
 
 @pytest.mark.parametrize(
     ("typed", "offered"),
-    [("tr", ["train"]), ("train --optimizer m", ["muon"]), ("eval x --str", ["--stride"]), ("train --data d", [])],
+    [
+        ("tr", ["train"]),
+        ("train --optimizer m", ["muon"]),
+        ("eval x --str", ["--stride"]),
+        ("train --data d", []),
+    ],
 )
 def test_bash_completes_commands_flags_and_choices(gptsmith, typed, offered):
     script = gptsmith("completion", "bash").stdout
-    script += f'COMP_WORDS=(gptsmith {typed}); COMP_CWORD={len(typed.split())}; _gptsmith; echo "${{COMPREPLY[@]}}"'
+    script += f"COMP_WORDS=(gptsmith {typed}); COMP_CWORD={len(typed.split())}; _gptsmith;"
+    script += 'echo "${COMPREPLY[@]}"'
     assert subprocess.check_output(["bash", "-c", script], text=True).split() == offered

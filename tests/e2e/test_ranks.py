@@ -93,7 +93,19 @@ def test_four_lanes_give_the_same_bits_on_any_number_of_ranks(command, alone, tm
 
 
 def test_muon_gives_the_same_bits_on_any_number_of_ranks_and_across_a_resume(gptsmith, tiny_data, tmp_path):
-    train = ["train", "--data", tiny_data, *RUN, "--layers", 4, "--steps", 12, "--optimizer", "muon", "--resume"]
+    train = [
+        "train",
+        "--data",
+        tiny_data,
+        *RUN,
+        "--layers",
+        4,
+        "--steps",
+        12,
+        "--optimizer",
+        "muon",
+        "--resume",
+    ]
     gptsmith(*train, "--out", tmp_path / "alone")
     for ranks, stop in [(3, 4), (1, 6), (5, 9), (2, 12)]:
         gptsmith(*train, "--out", tmp_path / "run", "--ranks", ranks, "--stop-at", stop)

@@ -28,7 +28,9 @@ def test_the_reference_recipe_has_the_published_settings():
 
 @pytest.mark.parametrize("name", [path.stem for path in sorted(RECIPES.glob("shakespeare*.toml"))])
 def test_a_small_recipe_learns(gptsmith, tiny_data, tmp_path, name):
-    result = gptsmith.json("train", "--config", recipe(name), "--data", tiny_data, "--out", tmp_path, "--stop-at", 20)
+    result = gptsmith.json(
+        "train", "--config", recipe(name), "--data", tiny_data, "--out", tmp_path, "--stop-at", 20
+    )
     assert result["step"] == 20 and result["loss"] < 5
 
 
@@ -37,7 +39,17 @@ def test_a_recipe_for_given_weights_runs_on_a_tiny_model(gptsmith, tiny_run, tin
     data = tiny_data
     if name == "chat":
         (tmp_path / "chats.jsonl").write_text((json.dumps({"prompt": "a", "completion": "b"}) + "\n") * 2000)
-        gptsmith("prepare", tmp_path / "chats.jsonl", "--chat", "--tokenizer", tiny_run, "--out", data := tmp_path / "data")
+        gptsmith(
+            "prepare",
+            tmp_path / "chats.jsonl",
+            "--chat",
+            "--tokenizer",
+            tiny_run,
+            "--out",
+            data := tmp_path / "data",
+        )
     flags = ["--config", recipe(name), "--from", tiny_run, "--context", 64]
     assert gptsmith.json("plan", *flags)["fits"]
-    assert gptsmith.json("train", *flags, "--data", data, "--out", tmp_path / "run", "--stop-at", 3)["step"] == 3
+    assert (
+        gptsmith.json("train", *flags, "--data", data, "--out", tmp_path / "run", "--stop-at", 3)["step"] == 3
+    )

@@ -5,7 +5,6 @@ import shutil
 from pathlib import Path
 
 import pytest
-
 from e2e.runs import history_of
 
 STORED = Path(__file__).parent / "stored_runs"

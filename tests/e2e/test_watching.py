@@ -36,7 +36,10 @@ def test_each_start_is_recorded(gptsmith, train, tiny_data, tmp_path):
     assert (first["step"], second["step"]) == (0, 10)
     assert second["command"] == ["train", "--out", str(tmp_path / "run"), "--resume"]
     assert gptsmith("--version").stdout.startswith(f"gptsmith {first['program']}\n")
-    assert first["data_identity"] == json.loads((tmp_path / "run/latest/state.json").read_text())["data_identity"]
+    assert (
+        first["data_identity"]
+        == json.loads((tmp_path / "run/latest/state.json").read_text())["data_identity"]
+    )
     assert "1 thread" in first["hardware"]
     assert "40 of 40" in (tmp_path / "run/report.html").read_text()
 

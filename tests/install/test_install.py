@@ -57,7 +57,9 @@ def hiding_the_checkout():
     unshare = ["unshare", "--map-root-user", "--mount"]
     if subprocess.run([*unshare, "mount", "-t", "tmpfs", "none", ROOT], capture_output=True).returncode != 0:
         pytest.skip("needs mount namespaces, to hide the checkout")
-    script = 'for folder in "$1" "$2" "$3"; do mount -t tmpfs none "$folder" || exit; done; shift 3; exec "$@"'
+    script = (
+        'for folder in "$1" "$2" "$3"; do mount -t tmpfs none "$folder" || exit; done; shift 3; exec "$@"'
+    )
     return [*unshare, "bash", "-c", script, "-", BUILD, ROOT, Path(sys.prefix).parent]
 
 
@@ -69,5 +71,7 @@ def test_an_installed_program_prepares_parquet_trains_and_samples(install, tmp_p
     pyarrow.parquet.write_table(table, tmp_path / "text.parquet")
     (tmp_path / "empty").mkdir()
     environment = {"PATH": f"{prefix}/bin:/usr/bin:/bin", "PREFIX": prefix, "HOME": tmp_path}
-    output = subprocess.check_output([*hidden, "bash", "-ec", SESSION], cwd=tmp_path / "empty", env=environment, text=True)
+    output = subprocess.check_output(
+        [*hidden, "bash", "-ec", SESSION], cwd=tmp_path / "empty", env=environment, text=True
+    )
     assert "and one make" in output
