@@ -46,9 +46,7 @@ def main() -> None:
         for tenths in range(5, 21):
             loss, seconds = train(data, MUON, TOKENS * tenths // 10)
             if loss <= target:
-                print(
-                    f"Muon takes {tenths / 10} of AdamW's tokens and {seconds / their_seconds:.2f} of its time"
-                )
+                print(f"Muon takes {tenths / 10} of the tokens and {seconds / their_seconds:.2f} of the time")
                 break
         for settings in NEIGHBOURS if options.neighbours else []:
             train(data, settings, TOKENS)

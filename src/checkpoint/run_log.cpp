@@ -21,7 +21,8 @@ std::optional<LogLine> parse_with(simdjson::dom::parser& parser, std::string_vie
   }
   for (const auto [key, value] : object) {
     if (value.is_number() && key != "step") {
-      (key == "run_s" ? line.run_seconds : line.figures.emplace_back(key, 0).second) = double(value);
+      (key == "run_s" ? line.run_seconds : line.figures.emplace_back(key, 0).second) =
+          value.get_double().value_unsafe();
     } else if (value.is_string()) {
       if (key == "event") line.event = std::string_view(value);
       if (key == "message") line.message = std::string_view(value);

@@ -52,8 +52,7 @@ Census find_conversations(const TokenStream& marks, int64_t context) {
 
 // Best fit, longest first, which leaves very little padding. Sorts the conversations by window.
 void pack(std::vector<PackedConversation>& conversations, int64_t context) {
-  std::stable_sort(conversations.begin(), conversations.end(),
-                   [](const auto& a, const auto& b) { return a.length > b.length; });
+  std::ranges::sort(conversations, {}, [](const auto& one) { return std::pair(-one.length, one.first); });
   std::map<int64_t, std::vector<int32_t>> windows_by_room;
   int32_t windows = 0;
   for (PackedConversation& conversation : conversations) {
@@ -69,8 +68,8 @@ void pack(std::vector<PackedConversation>& conversations, int64_t context) {
     }
     windows_by_room[room - conversation.length].push_back(conversation.window);
   }
-  std::stable_sort(conversations.begin(), conversations.end(),
-                   [](const auto& a, const auto& b) { return a.window < b.window; });
+  std::ranges::sort(conversations, {},
+                    [](const auto& one) { return std::tuple(one.window, -one.length, one.first); });
 }
 
 class ChatWindows final : public WindowSource {

@@ -73,10 +73,9 @@ Markup settings_table(std::span<const RunView> runs, bool differing_only) {
   Markup names;
   for (const RunView& run : runs) {
     names.add("<th>{}", keyed(run.colour, run.name));
-    for (const auto& [key, value] : run.settings) {
-      const auto differs = [&, &key = key](const RunView& other) {
-        return other.setting(key) != run.setting(key);
-      };
+    for (const auto& entry : run.settings) {
+      const std::string& key = entry.first;
+      const auto differs = [&](const RunView& other) { return other.setting(key) != run.setting(key); };
       if (!differing_only || std::ranges::any_of(runs, differs)) keys.insert(key);
     }
   }

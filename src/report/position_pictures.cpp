@@ -46,7 +46,7 @@ PositionTable read_positions(const Path& run, int64_t step) {
       channel.squares += double{value} * value;
     }
   }
-  std::ranges::stable_sort(table.channels, std::greater(), &Channel::squares);
+  std::ranges::sort(table.channels, std::greater(), &Channel::squares);
   table.channels.resize(std::min<size_t>(table.channels.size(), kMostChannels));
   return table;
 }

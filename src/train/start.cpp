@@ -166,12 +166,13 @@ void RunStart::check_data(const Dataset& dataset) const {
 }
 
 void RunStart::check_settings() const {
-  constexpr auto kFixed = std::to_array<std::string_view>({"size", "from", "layers", "heads", "width"});
+  constexpr auto kFixed =
+      std::to_array<std::string_view>({"size", "from", "layers", "heads", "width", "optimizer"});
   std::vector<std::string> names;
   std::vector<std::string> descriptions;
   for (const SettingChange& change : changed_mathematics(*stored_, settings_)) {
     if (std::ranges::count(kFixed, change.name) > 0) {
-      throw InputError("{}, but the model cannot change within a run. Choose another --out",
+      throw InputError("{}, but the model and its optimizer cannot change within a run. Choose another --out",
                        change.describe());
     }
     if (allows(change.name)) continue;

@@ -59,8 +59,9 @@ HWY_INLINE Floats encode(const float* first, int64_t distance, Floats inverse_sc
 }
 
 // Only AVX2's micro-kernel reads the offsets of tile.h.
-template <Precision kPrecision>
-constexpr bool kHasOffsets = kPrecision == Precision::int16 && HWY_TARGET == HWY_AVX2;
+constexpr bool has_offsets(Precision precision) {
+  return precision == Precision::int16 && HWY_TARGET == HWY_AVX2;
+}
 
 HWY_INLINE Ints offset_terms([[maybe_unused]] Floats words, [[maybe_unused]] Floats partners) {
 #if HWY_TARGET == HWY_AVX2

@@ -74,7 +74,7 @@ HWY_INLINE Word encode_row(const float* values, int64_t depth, Floats inverse_sc
       granule[i] = encode<kPrecision>(values + i * kLanes, kPairDistance, inverse_scale);
       store(granule[i], words + i * kLanes);
     }
-    if constexpr (kHasOffsets<kPrecision>) offset += offset_terms(granule[0], granule[1]);
+    if constexpr (has_offsets(kPrecision)) offset += offset_terms(granule[0], granule[1]);
   }
   return hn::GetLane(from_bits(hn::SumOfLanes(kInts, offset)));
 }
@@ -142,7 +142,7 @@ HWY_INLINE void encode_columns(const Block& block, int64_t row, const float* inv
       Word* target = to.first[static_cast<size_t>(line) / kLanes] + (first_step + step) * stride;
       store(words, target);
       store(partners, target + kOffsetDistance * stride);
-      if constexpr (kHasOffsets<kPrecision>)
+      if constexpr (has_offsets(kPrecision))
         store(from_bits(bits_of(load(offsets + line)) + offset_terms(words, partners)), offsets + line);
     }
   }

@@ -20,7 +20,9 @@ class SharedLibrary {
 };
 
 // Declares a member that has the name and the type of a library's function and points to it.
+// NOLINTBEGIN(bugprone-macro-parentheses): the name is being declared.
 #define GPTSMITH_LIBRARY_FUNCTION(library, name) \
   decltype(&::name) name = reinterpret_cast<decltype(&::name)>((library).find(#name))
+// NOLINTEND(bugprone-macro-parentheses)
 
 }  // namespace gptsmith::cuda

@@ -96,7 +96,8 @@ __device__ void add_marked_rows(const Scatter& op, int64_t first_row, MarkReader
   const int64_t count = op.rows.columns - column;
   int open_index = -1;
   Pack<float> sums{};
-  for (bool is_done = false; !is_done;) {
+  bool is_done = false;
+  while (!is_done) {
     // Nothing here uses what it loads, so all the loads are in flight together.
     int indices[kScatterGroup];
     Pack<T> addends[kScatterGroup];

@@ -85,14 +85,14 @@ Strip read_strip(uint64_t descriptor, int index, bool by_rows) {
   return strip;
 }
 
-// NOLINTNEXTLINE(readability-identifier-naming, readability-inconsistent-declaration-parameter-name):
-// NVIDIA's names.
-extern "C" cudaError_t cudaGetDriverEntryPointByVersion(const char* name, void** function,
+// NOLINTBEGIN(readability-identifier-naming): NVIDIA's names.
+extern "C" cudaError_t cudaGetDriverEntryPointByVersion(const char* symbol, void** funcPtr,
                                                         unsigned /*version*/, unsigned long long /*flags*/,
                                                         cudaDriverEntryPointQueryResult* /*result*/) {
   const decltype(&cuTensorMapEncodeTiled) encode = encode_map;
-  *function = std::string_view(name) == "cuTensorMapEncodeTiled" ? reinterpret_cast<void*>(encode) : nullptr;
+  *funcPtr = std::string_view(symbol) == "cuTensorMapEncodeTiled" ? reinterpret_cast<void*>(encode) : nullptr;
   return cudaSuccess;
 }
+// NOLINTEND(readability-identifier-naming)
 
 }  // namespace gptsmith::emulator
