@@ -33,8 +33,9 @@ std::string bash_script() {
     flags += "' ;;\n";
   }
   return fmt::format(R"(_gptsmith() {{
-  local word=${{COMP_WORDS[COMP_CWORD]}} words=
-  case ${{COMP_WORDS[1]}},${{COMP_WORDS[COMP_CWORD-1]}},$word in
+  local word=${{COMP_WORDS[COMP_CWORD]}} before=${{COMP_WORDS[COMP_CWORD-1]}} words=
+  if [ "$word" = = ]; then word=; elif [ "$before" = = ]; then before=${{COMP_WORDS[COMP_CWORD-2]}}; fi
+  case ${{COMP_WORDS[1]}},$before,$word in
 {}{}  esac
   if [ "$COMP_CWORD" = 1 ]; then words='{}--help --version'; fi
   COMPREPLY=($(compgen -W "$words" -- "$word"))

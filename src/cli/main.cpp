@@ -24,6 +24,7 @@ int dispatch(std::vector<std::string> arguments) {
     print_message(overview(commands));
     return 2;
   }
+  if (arguments.size() == 2 && arguments[0] == "help") arguments = {arguments[1], "--help"};
   const std::string word = arguments.front();
   arguments.erase(arguments.begin());
   if (word == "--help" || word == "-h" || word == "help" || word == "--version") {

@@ -2,16 +2,19 @@
 #include <array>
 #include <nlohmann/json.hpp>
 
+#include "checkpoint/checkpoint.h"
 #include "cli/commands.h"
 #include "cli/devices.h"
 #include "cli/output.h"
 #include "cli/summary.h"
 #include "core/machine.h"
 #include "core/units.h"
+#include "io/files.h"
 #include "model/model_files.h"
 #include "train/defaults.h"
 #include "train/forecast.h"
 #include "train/previews.h"
+#include "train/stored_settings.h"
 #include "train/validation.h"
 
 namespace gptsmith {
@@ -67,11 +70,11 @@ std::string levels_table(const Forecast& forecast) {
   return text;
 }
 
-std::string plan_text(const Forecast& forecast, const StepShape& shape, int ranks,
+std::string plan_text(const Forecast& forecast, const StepShape& shape, int ranks, const std::string& update,
                       const std::optional<Budget>& budget) {
   std::string text =
-      fmt::format("model   {}\nbatch   {}\nlayout  {}\n\n{}{}\n{}\n", describe_model(shape.model),
-                  describe_batch(shape, ranks), describe_layout(forecast.plan.layout),
+      fmt::format("model   {}\nbatch   {}\nupdate  {}\nlayout  {}\n\n{}{}\n{}\n", describe_model(shape.model),
+                  describe_batch(shape, ranks), update, describe_layout(forecast.plan.layout),
                   ranks > 1 ? "For each rank:\n" : "", parts_table(forecast.plan), levels_table(forecast));
   text += fmt::format("Storing every activation, even in 16 bits, would take {} (Korthikanti et al. 2022).\n",
                       format_bytes(std::llround(std::min(forecast.store_everything_bytes, 9e18))));
@@ -120,6 +123,8 @@ int run_plan(Call& call) {
       .between(1, kMaxVocab);
   settings.declare(flags);
   call.parse(flags);
+  if (settings.out && is_file(Path(*settings.out) / kSettingsFile))
+    adopt_settings(read_settings(Path(*settings.out) / kSettingsFile), settings, flags);
   StepSettings& step = settings.step;
 
   step.device.core_sharers = static_cast<int>(step.ranks.value_or(1));
@@ -134,6 +139,7 @@ int run_plan(Call& call) {
     circumstances.data = facts_of(Dataset(*settings.data), step.model, circumstances.from);
   }
   circumstances.data.vocab = vocab.value_or(circumstances.data.vocab);
+  const bool has_length = settings.length.steps || settings.length.tokens || circumstances.data.train_tokens;
   const StepShape shape = resolve_run(settings, circumstances);
 
   const Traits& traits = circumstances.traits;
@@ -145,7 +151,11 @@ int run_plan(Call& call) {
   if (call.wants_json()) {
     print_json(plan_json(result, shape, budget));
   } else {
-    print_result(plan_text(result, shape, circumstances.ranks, budget));
+    const std::string update =
+        has_length ? fmt::format("{} steps of {}", format_count(settings.length.steps.value()),
+                                 describe_update(shape, settings.schedule()))
+                   : optimizer_name(shape);
+    print_result(plan_text(result, shape, circumstances.ranks, update, budget));
   }
   return 0;
 }

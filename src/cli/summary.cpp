@@ -20,6 +20,14 @@ std::string describe_batch(const StepShape& shape, int ranks) {
   return text;
 }
 
+std::string optimizer_name(const StepShape& shape) {
+  return shape.optimizer.algorithm == Algorithm::muon ? "Muon" : "AdamW";
+}
+
+std::string describe_update(const StepShape& shape, const Schedule& schedule) {
+  return fmt::format("{} at rate {}, warm-up {}", optimizer_name(shape), schedule.peak, schedule.warmup);
+}
+
 std::string describe_memory(const MemoryPlan& plan, int64_t budget) {
   return fmt::format("{} of {}: {}", format_bytes(plan.total_bytes()), format_bytes(budget),
                      describe_layout(plan.layout));

@@ -27,10 +27,9 @@ void announce(const RunPlan& plan, const Backend& backend, int ranks, int64_t bu
         "last bits",
         ranks - plan.shape.lanes, ranks);
   }
-  notice(
-      "length  {} steps, {:.3g} epochs; {} at rate {} after {} steps of warm-up",
-      format_count(schedule.steps), static_cast<double>(rows) / static_cast<double>(plan.windows.per_epoch()),
-      plan.shape.optimizer.algorithm == Algorithm::muon ? "Muon" : "AdamW", schedule.peak, schedule.warmup);
+  notice("length  {} steps, {:.3g} epochs", format_count(schedule.steps),
+         static_cast<double>(rows) / static_cast<double>(plan.windows.per_epoch()));
+  notice("update  {}", describe_update(plan.shape, schedule));
   notice("device  {}", describe_device(backend, plan.settings.step.device));
   notice("memory  {}", describe_memory(plan.memory, budget));
 }

@@ -8,6 +8,7 @@
 #include <string_view>
 
 #include "core/integers.h"
+#include "core/terminal.h"
 
 namespace gptsmith {
 namespace {
@@ -16,6 +17,7 @@ struct NotedSignals {
   std::atomic<int> stop = 0;
   std::atomic<bool> save = false;
   std::atomic<int64_t> first_interrupt_ms = 0;
+  std::atomic<bool> on_terminal = false;
 };
 
 // NOLINTNEXTLINE(cppcoreguidelines-avoid-non-const-global-variables): a handler can reach nothing else.
@@ -23,9 +25,12 @@ constinit NotedSignals noted_signals;
 
 // Only functions that are safe in a signal handler are called from here on.
 
+// On a terminal the line takes the place of the echoed ^C, and of any status lines.
 void say_from_handler(std::string_view line) {
   const int saved = errno;
-  [[maybe_unused]] const ssize_t written = ::write(STDERR_FILENO, line.data(), line.size());
+  for (const std::string_view part : {std::string_view(noted_signals.on_terminal ? "\r\x1b[J" : ""), line}) {
+    [[maybe_unused]] const ssize_t written = ::write(STDERR_FILENO, part.data(), part.size());
+  }
   errno = saved;
 }
 
@@ -35,7 +40,7 @@ void on_stop_signal(int signal) {
   int none = 0;
   if (!noted_signals.stop.compare_exchange_strong(none, signal)) return;
   say_from_handler(signal == SIGINT
-                       ? "\nstopping: saving when this step ends. Ctrl-C again quits without saving\n"
+                       ? "stopping: saving when this step ends. Ctrl-C again quits without saving\n"
                        : "stopping: saving when this step ends\n");
 }
 
@@ -47,7 +52,7 @@ void on_interrupt(int signal) {
   const int64_t now = 1000 * time.tv_sec + time.tv_nsec / 1'000'000;
   int64_t first = 0;
   if (!noted_signals.first_interrupt_ms.compare_exchange_strong(first, now) && now - first > kEchoMs) {
-    say_from_handler("\nquitting. --resume continues from the last checkpoint\n");
+    say_from_handler("quitting. --resume continues from the last checkpoint\n");
     ::_exit(128 + signal);
   }
   on_stop_signal(signal);
@@ -64,6 +69,7 @@ SignalWatch::SignalWatch() {
   noted_signals.stop = 0;
   noted_signals.save = false;
   noted_signals.first_interrupt_ms = 0;
+  noted_signals.on_terminal = is_live_terminal();
   install(SIGTERM, on_stop_signal);
   install(SIGINT, on_interrupt);
   if (!is_ignored(SIGHUP)) install(SIGHUP, on_stop_signal);

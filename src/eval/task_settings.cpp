@@ -145,7 +145,7 @@ TaskKind task_kind(const std::string& name) {
 }  // namespace
 
 void TaskSettings::declare(Flags& flags) {
-  flags.text("task", task, "loss, perplexity, hellaswag or lambada").shown_as("TASK").required();
+  flags.text("task", task, "What to measure").shown_as("loss|perplexity|hellaswag|lambada").required();
   flags
       .text("data", data,
             "loss: a data folder; perplexity: a text file; others: JSONL, Parquet or an hf:// name")

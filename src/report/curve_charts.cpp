@@ -49,7 +49,7 @@ class Overlay {
  public:
   explicit Overlay(std::span<const RunView> runs)
       : runs_(runs), by_tokens_(std::ranges::any_of(runs, [&](const RunView& run) {
-          return run.batch_tokens != runs[0].batch_tokens;
+          return run.setting("batch-tokens") != runs[0].setting("batch-tokens");
         })) {}
 
   // The second key is drawn dashed.
@@ -86,7 +86,7 @@ class Overlay {
   }
 
  private:
-  double x_scale(const RunView& run) const { return by_tokens_ ? run.batch_tokens : 1; }
+  double x_scale(const RunView& run) const { return by_tokens_ ? run.history.tokens_per_step() : 1; }
 
   std::span<const RunView> runs_;
   bool by_tokens_;

@@ -30,6 +30,10 @@ class Monitor {
 
   // A message has taken the dashboard's place, so the next line must draw it again.
   void note_message() { next_drawing_ = 0; }
+  // The same, when no line will follow soon.
+  void redraw() {
+    if (shows_dashboard_) draw_dashboard({});
+  }
 
   const RunHistory& history() const { return history_; }
   bool shows_dashboard() const { return shows_dashboard_; }

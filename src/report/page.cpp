@@ -53,13 +53,12 @@ Markup overview_table(std::span<const RunView> runs) {
   Markup rows;
   for (const RunView& run : runs) {
     const LogSummary& log = run.history.summary();
-    const double tokens = static_cast<double>(log.last_step) * run.batch_tokens;
+    const double tokens = static_cast<double>(log.last_step) * run.history.tokens_per_step();
     rows.add("<tr><td>{}<td>{}<td>{} of {}<td>{}<td>{}<td>{}<td>{}<td>{}<td>{:.0f}%<td>{}",
              keyed(run.colour, run.name),
              run.starts.empty() ? "" : format_short_count(run.starts.back().parameters), log.last_step,
              run.setting("steps"), format_short_count(std::llround(tokens)), last_figure(run, "loss"),
-             last_figure(run, "val_loss"),
-             log.step_seconds > 0 ? format_count(std::llround(tokens / log.step_seconds)) : "",
+             last_figure(run, "val_loss"), format_count(std::llround(run.history.tokens_per_s())),
              format_seconds(log.run_seconds), 100 * log.goodput(), log.describe_events());
   }
   return Markup::format(

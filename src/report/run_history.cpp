@@ -22,6 +22,10 @@ RunHistory::RunHistory(const Path& log_file) {
 
 void RunHistory::add(const LogLine& line) {
   summary_.add(line);
+  if (const std::optional<double> seconds = line.figure("step_s")) {
+    timed_tokens_ += *seconds * line.figure("tokens_per_s").value_or(0);
+    ++timed_steps_;
+  }
   if (!line.event.empty()) {
     if (events_.size() == kMostEvents) events_.pop_front();
     shorten(events_.emplace_back(line).message);

@@ -20,6 +20,9 @@ class RunHistory {
   void add(const LogLine& line);
 
   const LogSummary& summary() const { return summary_; }
+  double tokens_per_s() const { return timed_tokens_ / std::max(summary_.step_seconds, 1e-9); }
+  // A branch's log lacks the steps that it inherited, which are taken to be as large as its own.
+  double tokens_per_step() const { return timed_tokens_ / std::max(timed_steps_, 1.0); }
   // By the log's keys, such as loss and hellaswag_acc_norm.
   const std::map<std::string, Curve, std::less<>>& curves() const { return curves_; }
   // Null if the log has no such figure.
@@ -33,6 +36,8 @@ class RunHistory {
   void add_sampling(LogLine line);
 
   LogSummary summary_;
+  double timed_tokens_ = 0;
+  double timed_steps_ = 0;
   std::map<std::string, Curve, std::less<>> curves_;
   std::deque<LogLine> events_;
   std::vector<LogLine> samplings_;

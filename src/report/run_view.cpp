@@ -2,7 +2,7 @@
 
 #include "checkpoint/run_folder.h"
 #include "core/error.h"
-#include "core/units.h"
+
 #include "io/config_file.h"
 #include "io/files.h"
 #include "report/chart.h"
@@ -18,8 +18,6 @@ RunView::RunView(const Path& run, RunHistory log)
   name = std::filesystem::canonical(run).filename().string();
   settings = config_values(run / kSettingsFile);
   starts = read_start_records(run);
-  if (settings.contains("batch-tokens"))
-    batch_tokens = static_cast<double>(parse_count(setting("batch-tokens")));
 }
 
 }  // namespace gptsmith

@@ -18,7 +18,6 @@ struct RunView {
   RunHistory history;
   std::map<std::string, std::string> settings;
   std::vector<StartRecord> starts;
-  double batch_tokens = 1;
 };
 
 }  // namespace gptsmith

@@ -5,6 +5,7 @@
 #include <bit>
 #include <cmath>
 
+#include "core/console.h"
 #include "core/error.h"
 #include "core/units.h"
 
@@ -168,9 +169,11 @@ void resolve_rate(RateSettings& rate, int64_t steps, const StepShape& shape, boo
   fill(rate.warmup, std::min(kReferenceWarmup, steps / (is_muon || is_pretrained ? 20 : 4)));
   if (rate.schedule == Schedule::Kind::wsd) {
     fill(rate.decay_steps, divide_up(steps, 5));
-  } else if (rate.decay_steps) {
-    throw InputError("--decay-steps applies only to --schedule wsd");
+  } else if (rate.decay_steps > 0) {
+    throw InputError(
+        "--decay-steps applies only to --schedule wsd. If a --config file sets it, add --decay-steps 0");
   }
+  if (rate.warmup >= steps) warn("the run's {} steps are all warm-up; --warmup is {}", steps, *rate.warmup);
 }
 
 void resolve_watch(WatchSettings& watch, int64_t steps, const StepShape& shape) {

@@ -126,18 +126,18 @@ bool Keeper::poll_for_request() {
   return requests[0] > 0 || stop_signal_ != 0;
 }
 
-void Keeper::save_if_due(const SaveOccasion& occasion) {
+bool Keeper::save_if_due(const SaveOccasion& occasion) {
   const SaveSettings& saving = plan_.settings.saving;
   const int64_t step = state_.step;
   const bool is_requested = poll_for_request();
   // An earlier call's clean-up may have been cut off, and a lower --keep must free the disk before a save.
   if (!std::exchange(has_tidied_, true) && communicator_.rank() == 0) folder_.tidy(retention(occasion));
-  if (saved_step_ == step) return;
+  if (saved_step_ == step) return false;
   state_.is_routine =
       is_requested || occasion.is_last || (step > 0 && saving.every > 0 && step % saving.every == 0);
   state_.is_milestone = saving.is_milestone(step);
   const bool is_best = step > 0 && state_.val_loss && state_.best_step == step;
-  if (!state_.is_routine && !state_.is_milestone && !is_best) return;
+  if (!state_.is_routine && !state_.is_milestone && !is_best) return false;
 
   state_.optimizer_updates = trainer_.optimizer().updates();
   if (!state_.anchor_batch && occasion.rewind_reach > 0) state_.anchor_batch = state_.batch;
@@ -153,6 +153,7 @@ void Keeper::save_if_due(const SaveOccasion& occasion) {
   if (!occasion.is_last && stop_signal_ == 0) waited_seconds_ += clock.seconds();
   saved_step_ = step;
   since_save_ = {};
+  return true;
 }
 
 void Keeper::release_tensors() {

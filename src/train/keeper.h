@@ -30,8 +30,8 @@ class Keeper {
   // The step of the newest checkpoint, if there is one.
   std::optional<int64_t> saved_step() const { return saved_step_; }
 
-  // Call between steps. Starts a checkpoint if one is due, and notes a signal to any rank.
-  void save_if_due(const SaveOccasion& occasion);
+  // Call between steps. Starts a checkpoint if one is due, and says so. Notes a signal to any rank.
+  bool save_if_due(const SaveOccasion& occasion);
   int stop_signal() const { return stop_signal_; }
 
   // Call before the weights or the optimizer state change.

@@ -40,6 +40,11 @@ class Metrics {
   // `fields` is an object. "step" and "run_s", the seconds run over all restarts, are added to it.
   void record(int64_t step, Json fields);
 
+  // Brings back the dashboard after a message from elsewhere.
+  void redraw() {
+    if (monitor_) monitor_->redraw();
+  }
+
   // Forgets the measurements after `step`, and carries on the clock of earlier calls. Call it first.
   void take_back(int64_t step);
   LogSummary summary() const;

@@ -6,8 +6,7 @@ namespace gptsmith {
 
 void ModelSettings::declare(Flags& flags) {
   flags.section("Model");
-  flags.text("size", size, "One of OpenAI's shapes: gpt2, gpt2-medium, gpt2-large or gpt2-xl")
-      .shown_as("NAME");
+  flags.text("size", size, "One of OpenAI's shapes").shown_as("gpt2|gpt2-medium|gpt2-large|gpt2-xl");
   flags.text("from", from, "Start from these weights: a folder, a run or a hub name").shown_as("MODEL");
   flags.exclusive({"size", "from"});
   flags.count("layers", layers, "Transformer blocks").between(1, kMaxLayers);
@@ -49,8 +48,8 @@ void StepSettings::declare(Flags& flags) {
 
   flags.section("Memory");
   flags.bytes("memory-budget", memory.budget, "The most memory to use; by default, what is available");
-  flags.text("recompute", memory.recompute, "none, selective, full, sqrt, or by layer as in full:4,none:8")
-      .shown_as("POLICY");
+  flags.text("recompute", memory.recompute, "What to compute again; or by layer, as in full:4,none:8")
+      .shown_as("auto|none|selective|full|sqrt");
   flags.count("head-rows", memory.head_rows, "Tokens whose logits exist at a time, a multiple of 256")
       .between(kHeadGranule, kMostMicroBatchTokens);
   flags.choice("optimizer-state", optimizer.state, {"fp32", "bf16"}, "The type of Adam's two moments");

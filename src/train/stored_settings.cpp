@@ -63,7 +63,14 @@ TrainSettings read_settings(const Path& file) {
 }
 
 void adopt_settings(TrainSettings stored, TrainSettings& settings, Flags& flags) {
-  if (settings.length.epochs || settings.length.tokens) stored.length.steps.reset();
+  const LengthSettings& length = settings.length;
+  if (length.seconds && length.seconds != stored.length.seconds && !length.steps && !length.epochs &&
+      !length.tokens) {
+    throw InputError(
+        "--time only sizes a new run. To change this one's {} steps, give --steps N --allow-change steps",
+        stored.length.steps.value());
+  }
+  if (length.epochs || length.tokens) stored.length.steps.reset();
   if (settings.step.model.size) stored.step.model.from.reset();
   if (settings.step.model.from) stored.step.model.size.reset();
   if (flags.given("schedule") && settings.rate.schedule != Schedule::Kind::wsd)

@@ -29,6 +29,7 @@ def test_version_names_the_features(gptsmith):
     [
         ("tr", ["train"]),
         ("train --optimizer m", ["muon"]),
+        ("eval --task = h", ["hellaswag"]),
         ("eval x --str", ["--stride"]),
         ("train --data d", []),
     ],

@@ -268,3 +268,12 @@ def test_a_second_interrupt_quits_at_once(start, tmp_path):
 
 def test_the_clock_saves(start, tmp_path):
     await_line(start(tmp_path, "--save-interval", "0.05s"), "saving")
+
+
+def test_a_run_keeps_its_optimizer_and_length_and_can_be_planned(gptsmith, tiny_data, tmp_path):
+    gptsmith("train", "--data", tiny_data, "--out", tmp_path, *SMALL, "--steps", 9, "--stop-at", 2)
+    resume = ["train", "--out", tmp_path, "--resume"]
+    assert "cannot change" in gptsmith.refuses(*resume, "--optimizer", "muon", "--allow-change", "optimizer")
+    assert "--allow-change steps" in gptsmith.refuses(*resume, "--time", "1h")
+    assert "9 steps of AdamW" in gptsmith("plan", "--out", tmp_path).stdout
+    assert gptsmith.json(*resume)["step"] == 9

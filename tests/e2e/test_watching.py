@@ -59,3 +59,9 @@ def test_a_report_replaces_only_a_report(gptsmith, tiny_run, tiny_data, tmp_path
     assert page.read_text() == "mine"
     for folder in (tiny_data, tiny_run / "latest", tmp_path / "missing"):
         assert "is not a run" in gptsmith.refuses("report", folder)
+
+
+def test_the_report_counts_tokens_across_a_change_of_batch(gptsmith, train, tmp_path):
+    gptsmith(*train, "--stop-at", 30)
+    gptsmith(*train, "--resume", "--batch-tokens", 4096, "--allow-change", "batch-tokens")
+    assert "<td>44.8k<td>" in (tmp_path / "run/report.html").read_text()

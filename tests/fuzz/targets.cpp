@@ -69,6 +69,7 @@ void use_vocabulary(Vocabulary vocabulary) {
 }
 
 void read_all_records(const Path& path) {
+  if (read_file(path).starts_with("PAR1")) return;  // Arrow reads those, and is not built here.
   for_each_record(path.string(), [](const JsonValue&, const std::string&) { return true; });
 }
 
