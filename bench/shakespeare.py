@@ -13,7 +13,7 @@ from pathlib import Path
 from program import ROOT, gptsmith, pytorch, real_data
 
 TARGET = 1.88
-# The fewest steps, in hundreds, that reach the target with the best of the rates 2e-3, 3e-3, 5e-3 and 8e-3.
+# The best of the rates 2e-3, 3e-3, 5e-3 and 8e-3, for about the fewest steps that reach the target.
 TUNED = ["--lr", 5e-3, "--steps", 1100]
 
 
