@@ -21,7 +21,7 @@ def ours(ranks: int, precision: str) -> float:
         precision,
     ]
     return float(
-        gptsmith("bench", *flags, "--ranks", ranks, "--steps", 1, "--untimed-steps", 0)["tokens_per_s"]
+        gptsmith("bench", *flags, "--ranks", ranks, "--steps", 1, "--untimed-steps", 1)["tokens_per_s"]
     )
 
 

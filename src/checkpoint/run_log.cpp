@@ -11,7 +11,26 @@
 namespace gptsmith {
 namespace {
 
-std::optional<LogLine> parse_with(simdjson::dom::parser& parser, std::string_view text) {
+// Calls visit(text, parsed) for each line that has its newline.
+template <typename Visit>
+void scan_log(const Path& path, const Visit& visit) {
+  if (!is_file(path)) return;
+  std::ifstream stream(path, std::ios::binary);
+  for (std::string text; std::getline(stream, text) && !stream.eof();) visit(text, parse_log_line(text));
+  if (!stream.eof()) throw Error("cannot read {}", path.string());
+}
+
+}  // namespace
+
+std::optional<double> LogLine::figure(std::string_view name) const {
+  for (const auto& [key, value] : figures) {
+    if (key == name) return value;
+  }
+  return std::nullopt;
+}
+
+std::optional<LogLine> parse_log_line(std::string_view text) {
+  thread_local simdjson::dom::parser parser;  // Only for its buffers.
   simdjson::dom::object object;
   LogLine line;
   if (std::ssize(text) > kMaxLogLineBytes ||
@@ -34,30 +53,6 @@ std::optional<LogLine> parse_with(simdjson::dom::parser& parser, std::string_vie
     }
   }
   return line;
-}
-
-// Calls visit(text, parsed) for each line that has its newline.
-template <typename Visit>
-void scan_log(const Path& path, const Visit& visit) {
-  if (!is_file(path)) return;
-  simdjson::dom::parser parser;
-  std::ifstream stream(path, std::ios::binary);
-  for (std::string text; std::getline(stream, text) && !stream.eof();) visit(text, parse_with(parser, text));
-  if (!stream.eof()) throw Error("cannot read {}", path.string());
-}
-
-}  // namespace
-
-std::optional<double> LogLine::figure(std::string_view name) const {
-  for (const auto& [key, value] : figures) {
-    if (key == name) return value;
-  }
-  return std::nullopt;
-}
-
-std::optional<LogLine> parse_log_line(std::string_view line) {
-  simdjson::dom::parser parser;
-  return parse_with(parser, line);
 }
 
 void LogSummary::add(const LogLine& line) {

@@ -31,7 +31,7 @@ struct LogLine {
 constexpr int64_t kMaxLogLineBytes = 16 * kMiB;
 
 // Empty for a line that is not one of ours, or is longer than that.
-std::optional<LogLine> parse_log_line(std::string_view line);
+std::optional<LogLine> parse_log_line(std::string_view text);
 
 struct LogSummary {
   int64_t last_step = 0;

@@ -29,6 +29,7 @@ double write_report(const Path& run, const RunHistory& history) {
 
 Monitor::~Monitor() {
   if (shows_dashboard_) show_status({});
+  flush_events();
   if (report_.valid()) report_.wait();
   if (has_started_) write_report(options_.run, history_);
 }
@@ -42,18 +43,25 @@ void Monitor::start_from(int64_t step) {
     succeeds("a record of this start", [&] { append_start_record(options_.run, options_.start); });
     succeeds("TensorBoard's files", [&] { events_.emplace(options_.run / "tensorboard"); });
   }
-  write_events([&](EventFile& file) { file.take_back(step); });
+  if (events_) events_->take_back(step);
 }
 
 void Monitor::add(const LogLine& line) {
   history_.add(line);
-  write_events([&](EventFile& file) { file.add(line); });
+  if (events_) events_->add(line);
+  if (clock_.seconds() >= next_flush_) flush_events();
   if (shows_dashboard_) draw_dashboard(line);
   if (clock_.seconds() >= next_report_) refresh_report();
 }
 
-void Monitor::write_events(const std::function<void(EventFile&)>& write) {
-  if (events_ && !succeeds("TensorBoard's files", [&] { write(*events_); })) events_.reset();
+void Monitor::note_save() {
+  flush_events();
+  if (shows_dashboard_) draw_dashboard({});
+}
+
+void Monitor::flush_events() {
+  next_flush_ = clock_.seconds() + 2;
+  if (events_ && !succeeds("TensorBoard's files", [&] { events_->flush(); })) events_.reset();
 }
 
 // The pace includes validation and saving, so the time left does too. The first step is often slow.

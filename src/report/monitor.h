@@ -30,16 +30,14 @@ class Monitor {
 
   // A message has taken the dashboard's place, so the next line must draw it again.
   void note_message() { next_drawing_ = 0; }
-  // The same, when no line will follow soon.
-  void redraw() {
-    if (shows_dashboard_) draw_dashboard({});
-  }
+  // A checkpoint has begun, with a message. The steps up to it will not be logged again.
+  void note_save();
 
   const RunHistory& history() const { return history_; }
   bool shows_dashboard() const { return shows_dashboard_; }
 
  private:
-  void write_events(const std::function<void(EventFile&)>& write);
+  void flush_events();
   void draw_dashboard(const LogLine& line);
   void refresh_report();
 
@@ -51,6 +49,7 @@ class Monitor {
   std::optional<int64_t> first_step_;  // Of the stretch that gives the pace.
   double first_step_seconds_ = 0;
   double next_drawing_ = 0;
+  double next_flush_ = 0;
   double next_report_ = 10;
   std::future<double> report_;  // The seconds that it took.
   bool has_started_ = false;

@@ -6,6 +6,7 @@
 #include <bit>
 #include <chrono>
 #include <protozero/pbf_writer.hpp>
+#include <utility>
 
 #include "io/files.h"
 #include "report/run_history.h"
@@ -94,7 +95,9 @@ void EventFile::write_event(int64_t step, uint32_t field, std::string_view paylo
       kEventTime, std::chrono::duration<double>(std::chrono::system_clock::now().time_since_epoch()).count());
   event.add_int64(kEventStep, step);
   event.add_bytes(field, payload.data(), payload.size());
-  file_.write(with_checksum(little_endian(uint64_t{bytes.size()})) + with_checksum(bytes));
+  pending_ += with_checksum(little_endian(uint64_t{bytes.size()})) + with_checksum(bytes);
 }
+
+void EventFile::flush() { file_.write(std::exchange(pending_, {})); }
 
 }  // namespace gptsmith

@@ -14,11 +14,14 @@ class EventFile {
   void add(const LogLine& line);
   // Tells TensorBoard to forget what earlier records say of the steps after this one.
   void take_back(int64_t step);
+  // Records gather in memory until this, because a write for each would show in a small model's step.
+  void flush();
 
  private:
   void write_event(int64_t step, uint32_t field, std::string_view payload);
 
   File file_;
+  std::string pending_;
 };
 
 }  // namespace gptsmith

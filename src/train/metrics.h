@@ -40,9 +40,8 @@ class Metrics {
   // `fields` is an object. "step" and "run_s", the seconds run over all restarts, are added to it.
   void record(int64_t step, Json fields);
 
-  // Brings back the dashboard after a message from elsewhere.
-  void redraw() {
-    if (monitor_) monitor_->redraw();
+  void note_save() {
+    if (monitor_) monitor_->note_save();
   }
 
   // Forgets the measurements after `step`, and carries on the clock of earlier calls. Call it first.

@@ -39,7 +39,7 @@ RunOutcome Run::train() {
     const bool lacks_baseline = state_.step == 0 && plan_.settings.step.model.from && !state_.val_loss;
     if (lacks_baseline && plan_.validation.is_due(0, false)) validate();
 
-    if (keeper_.save_if_due(save_occasion())) metrics_.redraw();
+    if (keeper_.save_if_due(save_occasion())) metrics_.note_save();
     if (is_over() || keeper_.stop_signal() != 0) return conclude();
 
     const Stopwatch clock;
