@@ -20,7 +20,7 @@ add_compile_definitions(FMT_HEADER_ONLY)
 file(GLOB backend ${root}/src/backend/cpu/*.cpp)
 file(GLOB suite ${root}/tests/support/*.cpp)
 list(FILTER suite EXCLUDE REGEX temporary_folder)
-set(core console dtype machine random thread_pool)
+set(core console dtype machine random terminal thread_pool)
 list(TRANSFORM core REPLACE ".+" "${root}/src/core/\\0.cpp")
 
 add_executable(standalone_suite main.cpp ${backend} ${suite} ${core} ${root}/src/ops/backend.cpp ${root}/src/ops/cost.cpp)
