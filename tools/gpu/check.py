@@ -17,7 +17,7 @@ from typing import Any
 
 import reference
 import torch
-from session import BUILD, ROOT, CommandFailed, Row, Session, output_of, program_environment
+from session import BUILD, ROOT, Row, Session, has_own_mpi, output_of, program_environment, seconds_left
 
 # Each precision, and each set of kernels that bf16 has.
 PATHS = [("fp32", "tiled"), ("tf32", "tiled"), ("bf16", "tiled"), ("bf16", "cudnn"), ("bf16", "hopper")]
@@ -31,8 +31,8 @@ Trial = Callable[[], tuple[bool, str]]
 def attempt(name: str, trial: Trial) -> Row:
     try:
         return Row(name, *trial())
-    except CommandFailed as failure:
-        return Row(name, False, str(failure))
+    except Exception as failure:  # One fault must not cost the whole table.
+        return Row(name, False, str(failure) or repr(failure))
 
 
 def side_by_side(trials: dict[str, Trial]) -> Iterable[Row]:
@@ -40,15 +40,23 @@ def side_by_side(trials: dict[str, Trial]) -> Iterable[Row]:
         return list(pool.map(attempt, trials, trials.values()))
 
 
+def card_paths() -> list[tuple[str, str]]:
+    capability = torch.cuda.get_device_capability()
+    if capability < (8, 0):
+        return PATHS[:1]
+    return PATHS if capability == (9, 0) else PATHS[:-1]
+
+
 def paths_of(session: Session) -> dict[str, tuple[str, list[str]]]:
     """Each path's precision and flags, by its name."""
     if session.is_rehearsal:
         return {"fp32": ("fp32", ["--precision", "fp32"])}
-    return {f"{p} {kernels}": (p, ["--precision", p, "--kernels", kernels]) for p, kernels in PATHS}
+    return {f"{p} {kernels}": (p, ["--precision", p, "--kernels", kernels]) for p, kernels in card_paths()}
 
 
 def fastest_paths(session: Session) -> dict[str, list[str]]:
-    return {name: flags for name, (_, flags) in list(paths_of(session).items())[-2:]}
+    paths = {name: flags for name, (_, flags) in paths_of(session).items()}
+    return {name: flags for name, flags in paths.items() if "tiled" not in name} or paths
 
 
 def suite(session: Session) -> Iterable[Row]:
@@ -57,7 +65,7 @@ def suite(session: Session) -> Iterable[Row]:
 
     if session.is_rehearsal:
         return [Row("operation suite", None, "needs a GPU")]
-    return side_by_side({f"operation suite, {' '.join(path)}": partial(run, path) for path in PATHS})
+    return side_by_side({f"operation suite, {' '.join(path)}": partial(run, path) for path in card_paths()})
 
 
 def sanitizer(session: Session) -> Iterable[Row]:
@@ -78,7 +86,8 @@ def sanitizer(session: Session) -> Iterable[Row]:
 
     if session.is_rehearsal or program is None:
         return [Row("compute-sanitizer", None, "needs a GPU and compute-sanitizer")]
-    runs = [(tool, path) for tool in ["memcheck", "racecheck", "synccheck"] for path in [PATHS[0], PATHS[-1]]]
+    ours = [path for path in card_paths() if path[0] != "tf32" and path[1] != "cudnn"]
+    runs = [(tool, path) for tool in ["memcheck", "racecheck", "synccheck"] for path in ours]
     return side_by_side({f"{tool}, {' '.join(path)}": partial(run, tool, path) for tool, path in runs})
 
 
@@ -161,13 +170,13 @@ def bench_124m(session: Session, *flags: object) -> dict[str, Any]:
 
 def determinism(session: Session) -> Iterable[Row]:
     """Any one changed bit soon spreads to the loss."""
-    for name, path in fastest_paths(session).items():
+
+    def run(path: list[str]) -> tuple[bool, str]:
         losses = [bench_124m(session, *path, "--recompute", level)["loss"] for level in ["none", "selective"]]
-        yield Row(
-            f"124M twice, once recomputing, {name}",
-            losses[0] == losses[1],
-            f"losses {losses[0]} and {losses[1]}",
-        )
+        return losses[0] == losses[1], f"losses {losses[0]} and {losses[1]}"
+
+    for name, path in fastest_paths(session).items():
+        yield attempt(f"124M twice, once recomputing, {name}", partial(run, path))
 
 
 def resume(session: Session) -> Iterable[Row]:
@@ -175,13 +184,12 @@ def resume(session: Session) -> Iterable[Row]:
     flags = [*SMALL, "--steps", steps, "--save-every", steps // 20, "--dropout", 0.1]
     session.gptsmith(*session.training("whole", "text", *flags))
     command = [BUILD / "gptsmith", *session.training("killed", "text", *flags), "--device", session.device]
-    with subprocess.Popen(
-        list(map(str, command)), env=program_environment(), stderr=subprocess.DEVNULL
-    ) as process:
-        while process.poll() is None and not (session.folder / "killed/latest").exists():
+    latest = session.folder / "killed/latest"
+    with subprocess.Popen([*map(str, command), "--log-every", "0"], env=program_environment()) as process:
+        while process.poll() is None and not latest.exists() and seconds_left() > 0:
             time.sleep(0.01)
         process.kill()
-    saved = int((session.folder / "killed/latest").resolve().name.rpartition("-")[2])
+    saved = int(latest.readlink().name.rpartition("-")[2])
     shutil.copytree(session.folder / "killed", session.folder / "moved", symlinks=True)
     session.gptsmith("train", "--out", session.folder / "killed", "--resume")
     is_same = session.weights("killed") == session.weights("whole")
@@ -189,16 +197,8 @@ def resume(session: Session) -> Iterable[Row]:
         "kill and resume", is_same and saved < steps, f"from step {saved} of {steps}, equal bits: {is_same}"
     )
 
-    onward = [
-        "train",
-        "--out",
-        session.folder / "moved",
-        "--resume",
-        "--precision",
-        "fp32",
-        "--stop-at",
-        saved + 1,
-    ]
+    onward = ["train", "--out", session.folder / "moved", "--resume", "--stop-at", saved + 1]
+    onward += ["--precision", "fp32", "--allow-change", "precision"]
     error = abs(session.gptsmith(*onward, device="cpu")["loss"] / session.losses("whole")[saved] - 1)
     yield Row("resume on the CPU", error <= LOSS_BARS["bf16"], f"the next loss within {error:.1e}")
 
@@ -207,8 +207,8 @@ def ranks(session: Session) -> Iterable[Row]:
     if not session.is_rehearsal:
         yield attempt("NCCL, from a GPU to itself", lambda: (True, output_of(BUILD / "gpu_suite", "nccl")))
     name = "two ranks against one"
-    if session.is_rehearsal or torch.cuda.device_count() < 2 or shutil.which("mpirun") is None:
-        yield Row(name, None, "needs two GPUs and mpirun")
+    if session.is_rehearsal or torch.cuda.device_count() < 2 or not has_own_mpi():
+        yield Row(name, None, "needs two GPUs and Open MPI")
         return
     for count in [1, 2]:
         session.gptsmith(
@@ -220,19 +220,39 @@ def ranks(session: Session) -> Iterable[Row]:
 
 def speed(session: Session) -> Iterable[Row]:
     """Ours runs before and after PyTorch, and the slower run counts."""
-    paths = fastest_paths(session)
-    before = {name: bench_124m(session, *path) for name, path in paths.items()}
-    flags = ["--steps", 1] if session.is_rehearsal else ["--compile", "--bf16", "--warmup", 5, "--steps", 20]
-    shape = ["--device", session.device, "--batch", session.rows, "--context", session.context]
-    script = ROOT / "bench/torch_train_step.py"
-    peer = json.loads(output_of(sys.executable, script, *shape, *flags, environment=dict(os.environ)))
     title = f"124M at {session.rows} x {session.context}"
-    yield Row(f"{title}, PyTorch {peer['torch']}", True, f"{peer['tokens_per_s']:,.0f} tokens/s")
-    for name, path in paths.items():
-        ours = min(before[name]["tokens_per_s"], bench_124m(session, *path)["tokens_per_s"])
-        ratio = ours / peer["tokens_per_s"]
-        detail = f"{ours:,.0f} tokens/s, {ratio:.2f} times PyTorch, on {before[name]['hardware']}"
-        yield Row(f"{title}, {name}", ratio >= 1, detail)
+    speeds: dict[str, list[float]] = {}
+
+    def ours(name: str, path: list[str]) -> tuple[bool, str]:
+        result = bench_124m(session, *path)
+        speeds.setdefault(name, []).append(result["tokens_per_s"])
+        detail = f"{min(speeds[name]):,.0f} tokens/s on {result['hardware']}"
+        if "PyTorch" not in speeds:
+            return True, detail
+        ratio = min(speeds[name]) / speeds["PyTorch"][0]
+        return ratio >= 1, f"{detail}, {ratio:.2f} times PyTorch"
+
+    def theirs() -> tuple[bool, str]:
+        flags = (
+            ["--steps", 1] if session.is_rehearsal else ["--compile", "--bf16", "--warmup", 5, "--steps", 20]
+        )
+        flags += ["--device", session.device, "--batch", session.rows, "--context", session.context]
+        script = ROOT / "bench/torch_train_step.py"
+        # Compiling may take minutes.
+        peer = json.loads(output_of(sys.executable, script, *flags, environment=dict(os.environ), limit=300))
+        speeds["PyTorch"] = [peer["tokens_per_s"]]
+        return True, f"{peer['tokens_per_s']:,.0f} tokens/s in {peer['torch']}"
+
+    def each_of_ours() -> list[Row]:
+        paths = fastest_paths(session).items()
+        return [attempt(f"{title}, {name}", partial(ours, name, path)) for name, path in paths]
+
+    before = each_of_ours()
+    yield attempt(f"{title}, PyTorch", theirs)
+    yield from (
+        last if first.passed and seconds_left() > 0 else first
+        for first, last in zip(before, each_of_ours(), strict=True)
+    )
 
 
 CHECKS = {
@@ -245,8 +265,8 @@ def run_check(name: str, session: Session) -> list[Row]:
     rows: list[Row] = []
     try:
         rows.extend(CHECKS[name](session))
-    except CommandFailed as failure:
-        rows.append(Row(name, False, str(failure)))
+    except Exception as failure:
+        rows.append(Row(name, False, str(failure) or repr(failure)))
     torch.cuda.empty_cache()
     failures = "".join(f"\n  {row.name}: {row.detail}" for row in rows if row.passed is False)
     print(f"{name}: {time.monotonic() - start:.0f} s{failures}", file=sys.stderr, flush=True)

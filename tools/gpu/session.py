@@ -1,11 +1,15 @@
 """What the GPU checks share: the programs, made-up data, and the table's rows."""
 
+import ctypes.util
 import importlib.util
 import json
 import os
+import shutil
 import subprocess
 import sys
+import time
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -13,6 +17,7 @@ import numpy
 
 ROOT = Path(__file__).resolve().parents[2]
 BUILD = Path(os.environ.get("GPTSMITH_BUILD", ROOT / "build"))
+DEADLINE = time.monotonic() + 470  # The table is printed within eight minutes, whatever hangs.
 
 
 @dataclass
@@ -26,23 +31,44 @@ class CommandFailed(Exception):
     pass
 
 
+def seconds_left() -> float:
+    return DEADLINE - time.monotonic()
+
+
+@cache
+def has_own_mpi() -> bool:
+    """The bundle's copy only lets the program start. It lacks the plug-ins, and would spoil a real mpirun."""
+    return shutil.which("mpirun") is not None and ctypes.util.find_library("mpi") == "libmpi.so.40"
+
+
 def program_environment() -> dict[str, str]:
     """A bundle's libraries come first. Those that pip installed with PyTorch serve where none is named."""
     nvidia = importlib.util.find_spec("nvidia")
     wheels = [
         lib for top in (nvidia and nvidia.submodule_search_locations) or [] for lib in Path(top).glob("*/lib")
     ]
-    folders = [ROOT / "lib", os.environ.get("LD_LIBRARY_PATH"), *wheels]
+    folders = [
+        ROOT / "lib",
+        None if has_own_mpi() else ROOT / "lib/mpi",
+        os.environ.get("LD_LIBRARY_PATH"),
+        *wheels,
+    ]
     offline = {"HF_HUB_OFFLINE": "1", "NCCL_SOCKET_IFNAME": "lo"}
     return os.environ | offline | {"LD_LIBRARY_PATH": ":".join(map(str, filter(None, folders)))}
 
 
-def output_of(*command: object, environment: dict[str, str] | None = None) -> str:
+def output_of(*command: object, environment: dict[str, str] | None = None, limit: float = 150) -> str:
     """The last line of a command's output. Falling back from a fast path counts as a failure."""
     words = list(map(str, command))
+    if seconds_left() <= 0:
+        raise CommandFailed("no time was left; run this part alone")
     try:
         result = subprocess.run(
-            words, capture_output=True, text=True, env=environment or program_environment(), timeout=150
+            words,
+            capture_output=True,
+            text=True,
+            env=environment or program_environment(),
+            timeout=min(limit, seconds_left()),
         )
     except (OSError, subprocess.TimeoutExpired) as error:
         raise CommandFailed(str(error)) from error

@@ -59,6 +59,7 @@ TEST_F(GpuStartUp, FallsBackToFp32OnAnOldCard) {
   machine.capability = 75;
   EXPECT_CONTAINS(messages_of_a_run({}, kLinear), "no bf16");
   EXPECT_EQ(description.precision, Precision::fp32);
+  messages_of_a_run({}, kAttention);  // It has the least shared memory.
 }
 
 TEST_F(GpuStartUp, GivesUpABrokenLibraryLoudly) {
@@ -87,7 +88,9 @@ TEST_F(GpuStartUp, RunsWhatALibraryRefusesOnItsOwnKernels) {
   for (const char* filter : {kLinear, kAttention}) {
     EXPECT_EQ(describe_failures(run_operation_suite(*gpu, {.filter = filter})), "");
   }
-  EXPECT_CONTAINS(testing::internal::GetCapturedStderr(), "cuDNN cannot do attention on 3 x 64 tokens");
+  const std::string messages = testing::internal::GetCapturedStderr();
+  EXPECT_CONTAINS(messages, "cuDNN cannot do attention on 3 x 64 tokens");
+  EXPECT_CONTAINS(messages, "cuBLASLt has no algorithm");
   EXPECT_EQ(machine.cublas_products + machine.cudnn_runs, 0);
 }
 

@@ -85,7 +85,8 @@ Card select_card(int gpu) {
   const cudaDeviceProp properties = properties_of(gpu);
   Card card{.name = properties.name,
             .capability = capability_of(properties),
-            .multiprocessors = properties.multiProcessorCount};
+            .multiprocessors = properties.multiProcessorCount,
+            .uuid = {std::begin(properties.uuid.bytes), std::end(properties.uuid.bytes)}};
   if (card.capability < kOldestCapability) {
     throw InputError("{} has compute capability {}.{}, and gptsmith needs 7.5 or more; use --device cpu",
                      card.name, properties.major, properties.minor);

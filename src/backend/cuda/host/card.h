@@ -8,6 +8,7 @@ struct Card {
   std::string name;
   int capability = 0;  // 90 for compute capability 9.0.
   int multiprocessors = 0;
+  std::string uuid;  // As bytes.
 
   // The maker's dense matmul rate, for the few cards whose name settles it.
   std::optional<double> peak_flops(Precision precision) const;

@@ -4,11 +4,14 @@
 
 #include <cublasLt.h>
 
+#include <algorithm>
 #include <map>
+#include <utility>
 
 #include "backend/cuda/host/resources.h"
 #include "backend/cuda/host/shared_library.h"
 #include "backend/cuda/scratch.h"
+#include "core/console.h"
 #include "core/error.h"
 
 namespace gptsmith::cuda {
@@ -55,6 +58,13 @@ uint32_t alignment_of(const Tensor& tensor) {
   return 1U << std::countr_zero(reinterpret_cast<uintptr_t>(tensor.data) | 16U);
 }
 
+// As every product of a model is whose width is a multiple of 8.
+bool is_regular(const Product& product) {
+  return std::ranges::all_of(std::array{product.left, product.right, product.out}, [](const Tensor& tensor) {
+    return alignment_of(tensor) == 16 && tensor.columns % 8 == 0;
+  });
+}
+
 // All that a plan depends on.
 using PlanKey = std::array<int64_t, 22>;
 
@@ -84,6 +94,7 @@ struct Cublas::State {
   CublasApi api;
   Owned<cublasLtHandle_t> handle;
   bool use_tf32 = false;
+  bool has_warned = false;
   std::map<PlanKey, MatmulPlan> plans;
 
   // The first `columns` of each row.
@@ -163,7 +174,15 @@ bool Cublas::try_run(const Product& product, const Queue& queue) {
   auto entry = state_->plans.find(key);
   if (entry == state_->plans.end()) entry = state_->plans.emplace(key, state_->plan_for(product)).first;
   const MatmulPlan& plan = entry->second;
-  if (!plan.algorithm) return false;
+  if (!plan.algorithm) {
+    if (is_regular(product) && !std::exchange(state_->has_warned, true)) {
+      warn(
+          "cuBLASLt has no algorithm for a product of {} x {}, and perhaps others, so they will be far "
+          "slower",
+          product.out.rows, product.columns());
+    }
+    return false;
+  }
 
   const CublasApi& api = state_->api;
   if (product.bias) api.set(plan.description.get(), CUBLASLT_MATMUL_DESC_BIAS_POINTER, product.bias.data);

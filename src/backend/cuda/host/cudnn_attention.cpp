@@ -67,7 +67,12 @@ bool CudnnAttention::try_run(const AttentionBackward& op, bool is_backward, std:
     // Equal groups need only one graph.
     const int64_t each = cudnn_backward_bytes(shape.length, shape.length, op.heads, op.out.columns);
     shape.sequences = std::min(sequences, (std::ssize(scratch) - kCudnnFixedScratch) / each);
-    if (shape.sequences == 0) return false;
+    if (shape.sequences == 0) {
+      if (graphs_.try_emplace(shape).second)
+        warn("cuDNN's backward pass needs too much workspace at {} tokens, so slower kernels will do it",
+             shape.length);
+      return false;
+    }
     while (sequences % shape.sequences != 0) --shape.sequences;
   }
   CudnnGraph* graph = graph_for(shape, std::ssize(scratch));

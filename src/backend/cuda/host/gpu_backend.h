@@ -27,6 +27,7 @@ class GpuBackend final : public Backend {
 
   cudaStream_t stream() const { return stream_.get(); }
   // The GPU is a setting of each thread, and any thread may use the back end.
+  const Card& card() const { return card_; }
   void make_current() const;
   // `check` runs after each wait for the GPU, and throws if the results cannot be trusted. It may be empty.
   void check_after_waits(std::function<void()> check) { after_wait_ = std::move(check); }

@@ -1,6 +1,8 @@
 // Exchanges between GPUs: each is one NCCL group of sends and receives, on a stream of its own.
 #include <nccl.h>
 
+#include <algorithm>
+#include <atomic>
 #include <condition_variable>
 #include <cstring>
 #include <deque>
@@ -14,6 +16,8 @@
 
 namespace gptsmith::cuda {
 namespace {
+
+constexpr double kLeastGreetingSeconds = 120;  // Connecting many hosts is slow.
 
 struct NcclApi {
   SharedLibrary library{fmt::format("libnccl.so.{}", NCCL_MAJOR)};
@@ -47,8 +51,8 @@ struct NcclApi {
 
 class NcclTransport final : public Transport {
  public:
-  NcclTransport(GpuBackend& backend, Communicator& ranks, double timeout_seconds)
-      : backend_(backend), timeout_seconds_(timeout_seconds), communicator_(api_.join(ranks)) {
+  NcclTransport(GpuBackend& backend, Communicator& ranks)
+      : backend_(backend), communicator_(api_.join(ranks)) {
     backend_.check_after_waits([this] {
       const std::lock_guard lock(state_mutex_);
       throw_if_failed();
@@ -70,11 +74,17 @@ class NcclTransport final : public Transport {
     latest_ = std::make_shared<Exchange>();
     latest_->ready.record(backend_.stream());
     latest_->ready.hold(stream_.get());
+    {
+      // NCCL may block while it connects to a peer, so the watchdog is told first.
+      const std::lock_guard lock(state_mutex_);
+      unfinished_.push_back(latest_);
+    }
     issue(sends, receives);
     latest_->done.record(stream_.get());
-    const std::lock_guard lock(state_mutex_);
-    unfinished_.push_back(latest_);
+    latest_->is_issued = true;
   }
+
+  void set_timeout(double seconds) { timeout_seconds_ = seconds; }
 
   void wait() override {
     if (latest_) latest_->done.hold(backend_.stream());
@@ -84,6 +94,7 @@ class NcclTransport final : public Transport {
   struct Exchange {
     Event ready;  // This rank's part could begin.
     Event done;
+    std::atomic<bool> is_issued = false;
     std::optional<Stopwatch> since_ready;
   };
 
@@ -132,17 +143,18 @@ class NcclTransport final : public Transport {
     ncclResult_t status = ncclSuccess;
     api_.check(api_.ncclCommGetAsyncError(communicator_, &status), "report its state");
     api_.check(status, "exchange");
-    while (!unfinished_.empty() && unfinished_.front()->done.is_passed()) unfinished_.pop_front();
+    while (!unfinished_.empty() && unfinished_.front()->is_issued && unfinished_.front()->done.is_passed())
+      unfinished_.pop_front();
     if (unfinished_.empty()) return;
     Exchange& oldest = *unfinished_.front();
     if (!oldest.since_ready && oldest.ready.is_passed()) oldest.since_ready.emplace();
     if (oldest.since_ready && oldest.since_ready->seconds() > timeout_seconds_) {
-      throw Error("another rank's GPU has not answered for {:g} s", timeout_seconds_);
+      throw Error("another rank's GPU has not answered for {:g} s", timeout_seconds_.load());
     }
   }
 
   GpuBackend& backend_;
-  double timeout_seconds_;
+  std::atomic<double> timeout_seconds_ = kLeastGreetingSeconds;
   NcclApi api_;
   Stream stream_{Urgency::high};
   ncclComm_t communicator_;
@@ -155,13 +167,41 @@ class NcclTransport final : public Transport {
   std::jthread watchdog_;
 };
 
+void require_own_gpu(const Card& card, Communicator& ranks) {
+  if (std::ranges::count(ranks.gather(card.uuid), card.uuid) > 1)
+    throw InputError("several ranks have the same {}; start at most one rank for each GPU", card.name);
+}
+
+// NCCL takes its buffers for a peer, gigabytes in all on a host of eight, at the first exchange with it. That
+// must come before the planner asks how much memory is free.
+void greet_peers(GpuBackend& gpu, Transport& transport, Communicator& ranks) {
+  constexpr int64_t kValues = kMiB;
+  const DeviceMemory memory = gpu.allocate(ranks.ranks() * kValues * size_of(DType::f32));
+  const Tensor rows{memory.get(), DType::f32, ranks.ranks(), kValues};
+  std::vector<Transfer> sends;
+  std::vector<Transfer> receives;
+  for (int peer = 0; peer < ranks.ranks(); ++peer) {
+    if (peer == ranks.rank()) continue;
+    sends.push_back({peer, rows.slice_rows(ranks.rank(), 1)});
+    receives.push_back({peer, rows.slice_rows(peer, 1)});
+  }
+  transport.start(sends, receives);
+  transport.wait();
+  gpu.finish();
+}
+
 }  // namespace
 
 std::unique_ptr<Transport> make_transport(Backend& backend, Communicator& communicator,
                                           double timeout_seconds) {
   auto& gpu = dynamic_cast<GpuBackend&>(backend);
   gpu.make_current();
-  return std::make_unique<NcclTransport>(gpu, communicator, timeout_seconds);
+  require_own_gpu(gpu.card(), communicator);
+  auto transport = std::make_unique<NcclTransport>(gpu, communicator);
+  transport->set_timeout(std::max(timeout_seconds, kLeastGreetingSeconds));
+  if (communicator.ranks() > 1) greet_peers(gpu, *transport, communicator);
+  transport->set_timeout(timeout_seconds);
+  return transport;
 }
 
 }  // namespace gptsmith::cuda

@@ -81,18 +81,25 @@ __global__ void attention_offsets_kernel(AttentionBackward op, AttentionShape sh
 
 template <typename T>
 struct BackwardTiles {
+  // Four tiles of f32 would pass Turing's 64 KiB, so there the values and the keys take turns in one.
+  static constexpr bool kTakesTurns = sizeof(T) == 4;
+
   Tile<T> queries;
-  Tile<T> keys;
-  Tile<T> values;
   Tile<T> d_out;
+  Tile<T> of_keys[kTakesTurns ? 1 : 2];
   float log_sum_exp[kTile];  // In base 2.
   float offsets[kTile];
+
+  __device__ Tile<T>& keys() { return of_keys[0]; }
+  __device__ Tile<T>& values() { return of_keys[kTakesTurns ? 0 : 1]; }
 };
 
 // A tile of queries against a tile of keys. With kByKey the fragments' rows are the keys, and else the
 // queries.
 template <typename T, bool kByKey>
 struct TilePair {
+  static constexpr bool kTakesTurns = BackwardTiles<T>::kTakesTurns;
+
   Fragment weights;
   Fragment d_scores;
 
@@ -110,13 +117,19 @@ struct TilePair {
         fill_statistics(block.statistics(op.log_sum_exp) + first_query,
                         block.statistics(offsets) + first_query, block.sequence.length - first_query);
       }
-      if (!kByKey || is_stale) {
-        tiles.keys.fill(block.window<T>(op.qkv, Part::key).from(first_key, column));
-        tiles.values.fill(block.window<T>(op.qkv, Part::value).from(first_key, column));
+      const Window<T> keys = block.window<T>(op.qkv, Part::key).from(first_key, column);
+      if (!kByKey || is_stale || kTakesTurns) {
+        if constexpr (!kTakesTurns) tiles.keys().fill(keys);
+        tiles.values().fill(block.window<T>(op.qkv, Part::value).from(first_key, column));
       }
       __syncthreads();
-      add_dots(weights, kByKey ? tiles.keys : tiles.queries, kByKey ? tiles.queries : tiles.keys);
-      add_dots(d_scores, kByKey ? tiles.values : tiles.d_out, kByKey ? tiles.d_out : tiles.values);
+      add_dots(d_scores, kByKey ? tiles.values() : tiles.d_out, kByKey ? tiles.d_out : tiles.values());
+      if constexpr (kTakesTurns) {
+        __syncthreads();
+        tiles.keys().fill(keys);
+        __syncthreads();
+      }
+      add_dots(weights, kByKey ? tiles.keys() : tiles.queries, kByKey ? tiles.queries : tiles.keys());
     }
     differentiate(block.shape.scale, first_query - first_key);
   }
@@ -155,7 +168,7 @@ __global__ void __launch_bounds__(kTileThreads)
   Fragment d_queries;
   for (int first_key = 0; first_key <= first_query; first_key += kTile) {
     const TilePair<T, false> pair(op, block, offsets, first_query, first_key, first_key == 0);
-    add_weighted(d_queries, pair.d_scores, shared_memory<BackwardTiles<T>>().keys);
+    add_weighted(d_queries, pair.d_scores, shared_memory<BackwardTiles<T>>().keys());
   }
   write(d_queries, block.window<T>(op.d_qkv, Part::query).from(first_query, block.slab * kTile));
 }

@@ -10,9 +10,28 @@ std::unique_ptr<gptsmith::cuda::Cudnn> gptsmith::cuda::open_cudnn(cudaStream_t /
 
 #else
 
-#include <cudnn_frontend.h>
+#include <cuda_runtime_api.h>
+#include <dlfcn.h>
 
 #include "backend/cuda/host/shared_library.h"
+
+namespace gptsmith::cuda {
+namespace {
+
+// The front end opens each version of the CUDA runtime that it knows, and gives up unless it finds exactly
+// one. This shows it ours alone, wherever SharedLibrary finds that.
+void* open_for_front_end(const std::string& name, int flags) {
+  if (!name.starts_with("libcudart.")) return dlopen(name.c_str(), flags);
+  if (name != fmt::format("libcudart.so.{}", CUDART_VERSION / 1000)) return nullptr;
+  return SharedLibrary(name).handle();
+}
+
+}  // namespace
+}  // namespace gptsmith::cuda
+
+#define dlopen gptsmith::cuda::open_for_front_end  // NOLINT(readability-identifier-naming)
+#include <cudnn_frontend.h>
+#undef dlopen
 
 // The front end finds cuDNN's functions through this.
 void* cudnn_frontend::cudnn_dlhandle = nullptr;

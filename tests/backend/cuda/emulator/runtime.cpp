@@ -267,6 +267,7 @@ cudaError_t cudaGetDeviceProperties(cudaDeviceProp* properties, int gpu) {
   properties->major = machine().capability / 10;
   properties->minor = machine().capability % 10;
   properties->multiProcessorCount = 2;
+  properties->uuid.bytes[8] = static_cast<char>(gpu);
   return status_of([&] { require(gpu >= 0 && gpu < machine().gpus, "invalid device ordinal"); });
 }
 
