@@ -7,11 +7,16 @@
 #include "cli/message_reader.h"
 #include "cli/output.h"
 #include "core/console.h"
+#include "core/error.h"
+#include "data/string_helpers.h"
 #include "memory/rehearsal.h"
-#include "model/model_files.h"
+#include "model/read_only_weights.h"
 
 namespace gptsmith {
 namespace {
+
+constexpr std::string_view kChatHelp =
+    "Ctrl-C stops a reply, /reset starts afresh, and /exit or Ctrl-D leaves. A final \\ adds a line.";
 
 void explain_reply(const Reply& reply) {
   if (reply.cut_tokens > 0) {
@@ -29,18 +34,25 @@ void explain_reply(const Reply& reply) {
 // Returns the messages.
 Json converse(Chat& chat, bool prints_replies) {
   MessageReader reader;
-  if (reader.is_interactive()) {
-    notice("Ctrl-C stops a reply, /reset starts afresh, and /exit or Ctrl-D leaves. A final \\ adds a line.");
-  }
+  if (reader.is_interactive()) notice("{}", kChatHelp);
   Json messages = Json::array();
   while (const std::optional<std::string> message = reader.next()) {
-    if (*message == "/exit") break;
-    if (*message == "/reset") chat.reset();
-    if (*message == "/reset" || message->find_first_not_of(" \t\n") == std::string::npos) continue;
-    const Reply reply = chat.respond(*message, [&](std::string_view text) {
-      if (prints_replies) print_result(text);
-      return !reader.was_interrupted();
-    });
+    const std::string_view command = without_blanks(*message);
+    if (command == "/exit" || command == "/quit") break;
+    if (command == "/reset") chat.reset();
+    if (command == "/help") notice("{}", kChatHelp);
+    if (command == "/reset" || command == "/help" || command.empty()) continue;
+    Reply reply;
+    try {
+      reply = chat.respond(*message, [&](std::string_view text) {
+        if (prints_replies) print_result(text);
+        return !reader.was_interrupted();
+      });
+    } catch (const InputError& error) {
+      if (!reader.is_interactive()) throw;
+      notice("[{}]", error.what());  // A slip of the keys must not end the conversation.
+      continue;
+    }
     if (prints_replies) print_result("\n");
     explain_reply(reply);
     messages.push_back({{"role", "user"}, {"content", *message}});

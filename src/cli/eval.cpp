@@ -3,6 +3,7 @@
 #include "cli/commands.h"
 #include "cli/devices.h"
 #include "cli/output.h"
+#include "cli/text_flags.h"
 #include "core/console.h"
 #include "core/error.h"
 #include "core/progress.h"
@@ -14,7 +15,7 @@
 #include "eval/task_settings.h"
 #include "io/files.h"
 #include "memory/rehearsal.h"
-#include "model/model_files.h"
+#include "model/read_only_weights.h"
 
 namespace gptsmith {
 namespace {
@@ -31,6 +32,7 @@ struct EvalSettings {
   void declare(Flags& flags) {
     flags.text("MODEL", model, "A model folder, a checkpoint, a run or a hub name").required();
     task.declare(flags);
+    declare_encoding_flags(flags, task.text);
     flags.count("context", context, "The most tokens that the model reads at once (default: all that it can)")
         .at_least(1);
     flags.count("batch-tokens", batch_tokens, "Tokens scored at a time; it changes only speed and memory")

@@ -32,7 +32,7 @@ std::optional<std::string> read_plain_line(std::istream& input) {
   }
   if (line.empty() && !input) return std::nullopt;
   if (line.ends_with('\r')) line.pop_back();
-  return decode_text(line, "standard input", {.allow_binary = true});
+  return decode_text(line, "a message on standard input", {.allow_binary = true});
 }
 
 }  // namespace
@@ -97,6 +97,9 @@ MessageReader::MessageReader() {
     editor_ = std::make_unique<Editor>();
   } else if (fstat(STDIN_FILENO, &status) == 0 && S_ISREG(status.st_mode)) {
     file_ = std::make_unique<std::istringstream>(read_text_file("-"));
+  } else if (std::cin.peek() >= 0xFE) {  // UTF-16's mark. Its lines do not end at a byte.
+    const std::string bytes(std::istreambuf_iterator<char>(std::cin), {});
+    file_ = std::make_unique<std::istringstream>(decode_text(bytes, "standard input", {}));
   }
 }
 

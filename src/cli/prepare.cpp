@@ -12,16 +12,6 @@
 namespace gptsmith {
 namespace {
 
-// A shell makes it awkward to type a line end.
-std::string with_escapes_read(std::string text) {
-  for (size_t at = text.find('\\'); at != std::string::npos && at + 1 < text.size();
-       at = text.find('\\', at + 1)) {
-    const size_t kind = std::string_view("nrtf\\").find(text[at + 1]);
-    if (kind != std::string_view::npos) text.replace(at, 2, 1, "\n\r\t\f\\"[kind]);
-  }
-  return text;
-}
-
 void declare_prepare_flags(Flags& flags, PrepareSettings& settings) {
   CorpusOptions& corpus = settings.corpus;
   flags
@@ -46,6 +36,8 @@ void declare_prepare_flags(Flags& flags, PrepareSettings& settings) {
       .text("text-field", corpus.read.text_field,
             "The field or column with the text (default: text, or the only one that holds text)")
       .shown_as("NAME");
+  flags.toggle("no-header", corpus.read.no_header,
+               "A CSV file has no header; its columns are 1, 2 and so on");
   flags.text("separator", corpus.separator,
              R"(Text that divides documents, such as '<|endoftext|>' or '\n\n')");
   flags.toggle("skip-bad-records", corpus.skip_bad_records, "Skip and count records that cannot be read");
@@ -100,6 +92,9 @@ int run_prepare(Call& call) {
   call.parse(flags);
   if (settings.out.empty()) throw InputError("--out is empty. Name the folder to make");
   settings.corpus.separator = with_escapes_read(settings.corpus.separator);
+  // The text will have lost its carriage returns by the time that the separator is looked for.
+  if (!settings.corpus.read.text.keep_line_ends)
+    settings.corpus.separator = decode_text(settings.corpus.separator, "--separator", {.allow_binary = true});
   if (settings.corpus.chat && (flags.given("separator") || flags.given("text-field")))
     throw InputError(
         "--chat reads whole records, so --separator and --text-field do not apply. Leave them out");

@@ -3,11 +3,12 @@
 #include "cli/commands.h"
 #include "cli/devices.h"
 #include "cli/output.h"
+#include "cli/text_flags.h"
 #include "core/error.h"
 #include "core/stopwatch.h"
 #include "infer/generate.h"
 #include "memory/rehearsal.h"
-#include "model/model_files.h"
+#include "model/read_only_weights.h"
 
 namespace gptsmith {
 namespace {
@@ -25,7 +26,8 @@ struct SampleSettings {
     flags.text("prompt", prompt, "The text to continue; without it, a new document");
     flags.count("tokens", request.tokens, "The most tokens to add").between(0, 1e8);
     flags.count("samples", request.samples, "How many continuations to make").between(1, 1e6);
-    flags.list("stop", request.stops, "End a sample at this text, such as <|endoftext|>; may be repeated");
+    flags.list("stop", request.stops,
+               "End a sample at this text, such as <|endoftext|> or \\n; may be repeated");
     flags.count("seed", seed, "The same seed gives the same samples");
     request.sampling.declare(flags);
     device.declare(flags);
@@ -59,7 +61,8 @@ int run_sample(Call& call) {
   settings.declare(flags);
   call.parse(flags);
   GenerationRequest& request = settings.request;
-  for (const std::string& stop : request.stops) {
+  for (std::string& stop : request.stops) {
+    stop = with_escapes_read(stop);
     if (stop.empty()) throw InputError("--stop is empty, which would end every sample at once");
   }
 

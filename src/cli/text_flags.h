@@ -1,3 +1,4 @@
+// What the commands that read text share.
 #pragma once
 
 #include "core/flags.h"
@@ -10,6 +11,16 @@ inline void declare_encoding_flags(Flags& flags, TextOptions& options) {
   flags.text("encoding", options.encoding, "Such as windows-1251 or shift_jis (default: UTF-8 or UTF-16)")
       .shown_as("NAME");
   flags.toggle("replace-invalid", options.replace_invalid, "Replace bytes that are not text with U+FFFD");
+}
+
+// A shell makes it awkward to type a line end.
+inline std::string with_escapes_read(std::string text) {
+  for (size_t at = text.find('\\'); at != std::string::npos && at + 1 < text.size();
+       at = text.find('\\', at + 1)) {
+    const size_t kind = std::string_view("nrtf\\").find(text[at + 1]);
+    if (kind != std::string_view::npos) text.replace(at, 2, 1, "\n\r\t\f\\"[kind]);
+  }
+  return text;
 }
 
 }  // namespace gptsmith

@@ -49,20 +49,30 @@ void add_turns(const JsonValue& list, const std::string& where, Conversation& co
   }
 }
 
+std::string text_of(const JsonValue& value) {
+  return value.raw().is_number() ? json_text(value.raw()) : value.text();
+}
+
+// Merged tables leave some columns empty, and may repeat one in another.
+void add_paragraph(const std::string& paragraph, std::string& text) {
+  if (without_blanks(paragraph).empty() || paragraph == text) return;
+  text = without_blanks(text).empty() ? paragraph : text + "\n\n" + paragraph;
+}
+
 void add_side(Role role, const JsonValue& value, const std::string& where, Conversation& conversation) {
   if (value.raw().is_array()) return add_turns(value, where, conversation);
-  conversation.push_back({role, value.raw().is_number() ? json_text(value.raw()) : value.text()});
+  conversation.push_back({role, text_of(value)});
 }
 
 void add_exchange(const JsonValue& record, const std::string& where, Conversation& conversation) {
-  const std::optional<JsonValue> request = member_named(record, {"instruction", "prompt", "question"});
-  const std::optional<JsonValue> background = member_named(record, {"input", "context"});
+  std::vector<JsonValue> requests;
+  for (const char* name : {"instruction", "prompt", "question", "input", "context"})
+    if (const std::optional<JsonValue> part = member_named(record, {name})) requests.push_back(*part);
   const std::optional<JsonValue> reply = member_named(record, {"output", "response", "completion", "answer"});
-  if (!reply || (!request && !background)) {
+  if (!reply || requests.empty()) {
     throw BadRecord(
-        "{} is not a conversation. It needs \"messages\", \"conversations\", \"instruction\" with \"output\" "
-        "or "
-        "\"response\", or \"prompt\" with \"completion\"",
+        R"({} is not a conversation. It needs "messages", "conversations", "instruction" with "output" or )"
+        R"("response", or "prompt" with "completion")",
         where);
   }
   // LLaMA-Factory's Alpaca form keeps earlier exchanges as pairs.
@@ -74,9 +84,9 @@ void add_exchange(const JsonValue& record, const std::string& where, Conversatio
       conversation.push_back({Role::assistant, sides[1].text()});
     }
   }
-  add_side(Role::user, request ? *request : *background, where, conversation);
-  if (request && background && !conversation.empty() && !without_blanks(background->text()).empty())
-    conversation.back().content += "\n\n" + background->text();
+  add_side(Role::user, requests.front(), where, conversation);
+  for (size_t i = 1; i < requests.size() && !conversation.empty(); ++i)
+    add_paragraph(text_of(requests[i]), conversation.back().content);
   add_side(Role::assistant, *reply, where, conversation);
 }
 

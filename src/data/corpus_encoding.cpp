@@ -166,7 +166,10 @@ void encode_corpus(const PrepareSettings& settings, std::span<const Input> input
     try {
       encode_batch(work.batch, tokenizer, *encoders[thread], work.encoded);
     } catch (const InputError& error) {
-      throw InputError("{}: {}", inputs[work.batch.input].name, error.what());
+      const std::vector<std::string>& places = work.batch.places;
+      const size_t begun = work.encoded.starts.size();
+      const bool has_place = begun > 0 && !places.empty();
+      throw InputError("{}: {}", has_place ? places[begun - 1] : inputs[work.batch.input].name, error.what());
     }
   };
   EncodingPass pass(settings, inputs, output);

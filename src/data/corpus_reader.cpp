@@ -99,6 +99,7 @@ bool CorpusReader::read_record_conversation(CorpusBatch& batch) {
     ++batch.empty_records;
   } else {
     batch.conversations.push_back(std::move(conversation));
+    batch.places.push_back(records.where());
   }
   conversation_bytes_ += json.size();
   return true;

@@ -24,6 +24,7 @@ struct CorpusBatch {
   int64_t number = 0;  // Within it.
   DocumentBatch documents;
   std::vector<Conversation> conversations;
+  std::vector<std::string> places;  // Of the conversations, for errors.
   int64_t bad_records = 0;
   int64_t empty_records = 0;  // With no text, or no reply.
   int64_t stored_bytes = 0;   // How much further the input has been read.

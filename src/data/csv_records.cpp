@@ -16,17 +16,20 @@ constexpr size_t kCsvSampleBytes = kMiB;
 
 class CsvRecords final : public RecordReader {
  public:
-  CsvRecords(TextStream text, const std::string& text_field) : buffer_(std::move(text)) {
+  CsvRecords(TextStream text, const ReadOptions& options) : buffer_(std::move(text)) {
     do {
       read_more();
     } while (!is_last_ && (buffer_.unread().size() < kCsvSampleBytes ||
                            buffer_.unread().find('\n') == std::string_view::npos));
-    layout_ = detect_csv_layout(buffer_.unread(), is_last_, text_field.empty() ? "text" : text_field);
+    const std::string& field = options.text_field;
+    layout_ =
+        detect_csv_layout(buffer_.unread(), is_last_, field.empty() || options.no_header ? "text" : field);
+    if (options.no_header) disown_header();
     const std::string_view title = buffer_.take(layout_.header_start);
     line_ = buffer_.line();
     if (!without_blanks(title).empty())
       notice("{}: the table starts here, and what is above is left out", where());
-    if (!layout_.has_header && !layout_.fields.empty())
+    if (!layout_.has_header && !layout_.fields.empty() && !options.no_header)
       notice("{} is not a header, so the columns are named by number", where());
     header_ = without_blanks(buffer_.take(layout_.rows_start - layout_.header_start));
   }
@@ -44,6 +47,10 @@ class CsvRecords final : public RecordReader {
       if (row_.state == CsvRow::State::incomplete) {
         read_more();
         continue;
+      }
+      if (layout_.delimiter == '\t') {
+        if (auto line = unquoted_tsv_row(buffer_.unread().substr(0, row_.length), layout_.fields.size()))
+          row_ = std::move(*line);
       }
       const std::string_view source = without_blanks(buffer_.take(row_.length));
       if (row_.state == CsvRow::State::misquoted)
@@ -76,6 +83,11 @@ class CsvRecords final : public RecordReader {
   int64_t stored_bytes_read() const override { return buffer_.stream().stored_bytes_read(); }
 
  private:
+  void disown_header() {
+    layout_.header_start = layout_.rows_start = 0;
+    for (size_t i = 0; i < layout_.fields.size(); ++i) layout_.fields[i].name = std::to_string(i + 1);
+  }
+
   void read_more() {
     if (std::ssize(buffer_.unread()) > kRecordLimit)
       throw InputError("{}: the row has no end within {}. Is a quotation mark not closed?", where(),
@@ -94,8 +106,8 @@ class CsvRecords final : public RecordReader {
 
 }  // namespace
 
-std::unique_ptr<RecordReader> read_csv_records(TextStream text, const std::string& text_field) {
-  return std::make_unique<CsvRecords>(std::move(text), text_field);
+std::unique_ptr<RecordReader> read_csv_records(TextStream text, const ReadOptions& options) {
+  return std::make_unique<CsvRecords>(std::move(text), options);
 }
 
 }  // namespace gptsmith

@@ -201,6 +201,18 @@ CsvRow parse_csv_row(std::string_view text, char delimiter, bool is_last) {
   }
 }
 
+std::optional<CsvRow> unquoted_tsv_row(std::string_view row, size_t width) {
+  const std::string_view lines = without_trailing(row, "\n");
+  const size_t first_end = lines.find('\n');
+  if (width < 2 || first_end == std::string_view::npos) return std::nullopt;
+  for (size_t at = 0; at < lines.size();) {
+    const std::string_view line = lines.substr(at, lines.find('\n', at) - at);
+    if (static_cast<size_t>(std::ranges::count(line, '\t')) != width - 1) return std::nullopt;
+    at += line.size() + 1;
+  }
+  return parse_csv_row(lines.substr(0, first_end + 1), '\t', true);
+}
+
 CsvLayout detect_csv_layout(std::string_view start, bool is_last, std::string_view text_field) {
   // Excel's way to declare the delimiter.
   if (start.size() > 5 && start.starts_with("sep=") && (start[5] == '\n' || start[5] == '\r'))

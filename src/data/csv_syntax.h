@@ -1,6 +1,7 @@
 // The rows of CSV and TSV text, and what can be told of a file from its first ones.
 #pragma once
 
+#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -26,6 +27,10 @@ struct CsvRow {
 // The row at the start of `text`, as RFC 4180 has it. It is incomplete only if `is_last` is false and more
 // text could change it. Between tabs, a cell that merely starts with a quotation mark is taken as it stands.
 CsvRow parse_csv_row(std::string_view text, char delimiter, bool is_last);
+
+// The first line of `row` as it stands, if `row` is several lines that are each `width` cells between tabs.
+// Then its quotation marks are more likely speech that opens in one row and closes in another.
+std::optional<CsvRow> unquoted_tsv_row(std::string_view row, size_t width);
 
 struct CsvLayout {
   char delimiter = ',';

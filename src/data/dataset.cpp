@@ -1,6 +1,7 @@
 #include "data/dataset.h"
 
 #include <algorithm>
+#include <array>
 
 #include "core/error.h"
 #include "data/foreign_shards.h"
@@ -42,6 +43,15 @@ void require_matching_tokenizer(const Path& folder, const Manifest& manifest, co
   }
 }
 
+// A bare file does not say how wide its ids are.
+void refuse_wide_ids(const Path& file, std::span<const StoredToken> sample) {
+  std::array<int64_t, 2> nonzero{};
+  for (size_t i = 0; i < sample.size(); ++i) nonzero.at(i % 2) += static_cast<int>(sample[i] != 0);
+  if (file.extension() == ".bin" && nonzero[0] >= 32 && nonzero[1] == 0)
+    throw InputError("{} seems to hold 32-bit ids: every second value is 0. Save it as uint16",
+                     file.string());
+}
+
 // Checks each shard's size and the ids at its two ends, and adds all that tells it from another to
 // `identity`.
 void sample_shards(const Path& folder, const std::vector<Shard>& shards, int64_t bound, Checksum& identity) {
@@ -55,6 +65,7 @@ void sample_shards(const Path& folder, const std::vector<Shard>& shards, int64_t
       stream.read(first, sample);
       identity.add(sample.data(), std::ssize(sample) * 2);
     }
+    refuse_wide_ids(folder / shard.file, sample);
   }
 }
 
@@ -72,10 +83,10 @@ void verify_shards(const Path& folder, const std::vector<Shard>& shards, int64_t
 
 Dataset::Dataset(const std::filesystem::path& folder) : folder_(folder) {
   if (is_file(folder)) {
-    throw InputError(
-        "{} is a file, not a data folder. Make one with `gptsmith prepare {} --out DATA`, or name the "
-        "folder of a shard",
-        folder.string(), folder.string());
+    if (folder.extension() == ".bin" || folder.extension() == ".npy")
+      throw InputError("{} is one shard. Name the folder that holds it", folder.string());
+    throw InputError("{0} is a file, not a data folder. Make one with `gptsmith prepare {0} --out DATA`",
+                     folder.string());
   }
   if (!is_folder(folder))
     throw InputError("the data folder {} does not exist. Make it with `gptsmith prepare`", folder.string());

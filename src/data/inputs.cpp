@@ -11,6 +11,7 @@
 #include "core/console.h"
 #include "core/error.h"
 #include "core/units.h"
+#include "data/manifest.h"
 #include "data/string_helpers.h"
 #include "io/byte_stream.h"
 #include "io/checksum.h"
@@ -78,6 +79,10 @@ class FolderWalk {
       const Path path = relative.empty() ? (root.empty() ? "." : root) : root / relative;
       if (!is_folder(path)) {
         if (pattern.selects(relative)) add_file(path);
+        continue;
+      }
+      if (!relative.empty() && is_file(path / kManifestFile) && is_file(path / "tokenizer.json")) {
+        notice("skipping {}, which is a data folder", path.string());
         continue;
       }
       // A link may lead back to a folder that was seen.

@@ -19,20 +19,42 @@ constexpr size_t kDeepestRecord = 64;
 constexpr int kSampledRecords = 50;
 constexpr size_t kMostFields = 2000;
 
-// The members of inner objects are named outer.inner, and are used only if asked for.
-void add_fields(simdjson::dom::element record, const std::string& prefix, std::vector<Field>& fields) {
-  if (!record.is_object()) return;
-  const simdjson::dom::object members = record.get_object();
-  for (const auto [key, value] : members) {
-    if (fields.size() >= kMostFields) return;
-    const std::string name = prefix + std::string(key);
-    auto field =
-        std::find_if(fields.begin(), fields.end(), [&](const Field& known) { return known.name == name; });
-    if (field == fields.end()) field = fields.insert(field, {name});
-    field->is_text |= prefix.empty() && value.is_string();
-    add_fields(value, name + '.', fields);
+// The fields of some records. The members of inner objects are named outer.inner, and are used only if asked
+// for.
+class FieldSurvey {
+ public:
+  void add(simdjson::dom::element record, const std::string& prefix = "") {
+    if (!record.is_object()) return;
+    const simdjson::dom::object members = record.get_object();
+    for (const auto [key, value] : members) {
+      if (fields_.size() >= kMostFields) return;
+      const std::string name = prefix + std::string(key);
+      auto field = std::ranges::find(fields_, name, &Field::name);
+      if (field == fields_.end()) field = fields_.insert(field, {name});
+      if (prefix.empty() && value.is_string()) {
+        field->is_text = true;
+        const std::string_view text = value.get_string().value();
+        // A string too long to be parsed whole has been emptied.
+        has_words_ |=
+            text.empty() || std::ranges::any_of(text, [](uint8_t c) { return c <= ' ' || c > '~'; });
+      } else if (value.is_string() || value.is_array()) {
+        has_inner_text_ |= simdjson::minify(value).find('"') != std::string::npos;
+      }
+      add(value, name + '.');
+    }
   }
-}
+
+  // Beside a list of messages or paragraphs, a lone word is an id and not the text.
+  std::vector<Field> fields() && {
+    for (Field& field : fields_) field.is_text &= has_words_ || !has_inner_text_;
+    return std::move(fields_);
+  }
+
+ private:
+  std::vector<Field> fields_;
+  bool has_words_ = false;
+  bool has_inner_text_ = false;
+};
 
 // Lines that a file has from being pasted out of a chat or edited by hand.
 bool is_fence_or_comment(std::string_view text) {
@@ -62,10 +84,10 @@ class JsonRecords final : public RecordReader {
     is_peeked_ = true;
     if (is_streamed_ && !parse_start_of_long_record()) parse_long_record();
     if (record_.is_string()) return {{"text", true}};
-    std::vector<Field> fields;
-    add_fields(record_, "", fields);
-    if (!is_streamed_) add_fields_of_following_records(fields);
-    return fields;
+    FieldSurvey survey;
+    survey.add(record_);
+    if (!is_streamed_) survey_following_records(survey);
+    return std::move(survey).fields();
   }
 
   void select(const std::string& field) override { field_ = field; }
@@ -104,7 +126,7 @@ class JsonRecords final : public RecordReader {
 
  private:
   // The first record may lack a field, or hold null in it.
-  void add_fields_of_following_records(std::vector<Field>& fields) const {
+  void survey_following_records(FieldSurvey& survey) const {
     simdjson::dom::parser parser;
     std::string_view rest = buffer_.unread();
     for (int count = 0; count < kSampledRecords; ++count) {
@@ -113,8 +135,7 @@ class JsonRecords final : public RecordReader {
       if (length == std::string_view::npos) return;
       simdjson::dom::element record;
       const std::string_view json = rest.substr(0, length);
-      if (parser.parse(json.data(), json.size()).get(record) == simdjson::SUCCESS)
-        add_fields(record, "", fields);
+      if (parser.parse(json.data(), json.size()).get(record) == simdjson::SUCCESS) survey.add(record);
       rest.remove_prefix(length);
     }
   }

@@ -28,7 +28,7 @@ std::string job_of(const PrepareSettings& settings, std::span<const Input> input
   add(tokenizer != nullptr ? tokenizer->identity() : settings.tokenizer, settings.val_fraction.value_or(-1),
       settings.val_first.value_or(0), settings.shard_tokens, settings.max_tokens.value_or(0));
   add(corpus.chat, corpus.separator, static_cast<int>(corpus.read.format), corpus.read.text_field,
-      text.encoding, text.keep_line_ends);
+      corpus.read.no_header, text.encoding, text.keep_line_ends);
   for (const Input& input : inputs) add(Path(input.name).filename().string(), input.bytes, input.version);
   return job.hex();
 }

@@ -18,7 +18,8 @@ InputFormat format_by_extension(const std::string& name) {
   for (const char* packed : {".gz", ".gzip", ".zst", ".zstd"})
     if (path.extension() == packed) path = path.stem();
   const Path extension = path.extension();
-  if (extension == ".jsonl" || extension == ".ndjson" || extension == ".json") return InputFormat::json;
+  for (const char* json : {".jsonl", ".ndjson", ".jl", ".json"})
+    if (extension == json) return InputFormat::json;
   if (extension == ".csv" || extension == ".tsv") return InputFormat::csv;
   if (extension == ".parquet") return InputFormat::parquet;
   return extension == ".txt" || extension == ".md" ? InputFormat::text : InputFormat::automatic;
@@ -95,7 +96,9 @@ std::string choose_text_field(const std::vector<Field>& fields, const std::strin
   if (!similar.empty())
     throw InputError("{} has several fields named {}. Rename all but one", file, listed_names(similar));
   if (!wanted.empty())
-    throw InputError("{} has no field \"{}\". Give --text-field one of {}", file, wanted, listed_names(all));
+    throw InputError(
+        "{} has no field \"{}\". Give --text-field one of {}{}", file, wanted, listed_names(all),
+        wanted.find_first_not_of("0123456789") == std::string::npos ? ", or pass --no-header" : "");
   if (texts.size() == 1) return texts[0];
   if (texts.empty()) {
     throw InputError(
@@ -113,6 +116,7 @@ OpenInput open_input(const Input& input, const ReadOptions& options) {
   const Path path = input.fetch();
   ByteStream bytes = ByteStream::open(path, input.name);
   const InputFormat format = format_of(input.name, bytes.peek(256), options);
+  const bool looks_like_json = bytes.peek(256).starts_with("{\"");
   if (format == InputFormat::parquet) {
     if (input.is_stream)
       throw InputError("{} is Parquet, which cannot be read from a pipe. Name the file", input.name);
@@ -121,7 +125,10 @@ OpenInput open_input(const Input& input, const ReadOptions& options) {
   try {
     TextStream text(std::move(bytes), options.text);
     if (format == InputFormat::json) return {.records = read_json_records(std::move(text))};
-    if (format == InputFormat::csv) return {.records = read_csv_records(std::move(text), options.text_field)};
+    if (format == InputFormat::csv) return {.records = read_csv_records(std::move(text), options)};
+    if (looks_like_json && options.format == InputFormat::automatic)
+      warn("{} is read as plain text, but looks like JSON. Choose with --format json or --format text",
+           input.name);
     if (!options.wants_records) return {.text = std::make_unique<TextStream>(std::move(text))};
     throw NotTextError("{} is plain text, not JSONL, JSON, CSV or Parquet records", input.name);
   } catch (const NotTextError& error) {
@@ -132,11 +139,13 @@ OpenInput open_input(const Input& input, const ReadOptions& options) {
 }
 
 void for_each_record(const std::string& name,
-                     const std::function<bool(const JsonValue& record, const std::string& where)>& visit) {
+                     const std::function<bool(const JsonValue& record, const std::string& where)>& visit,
+                     const TextOptions& text) {
   std::optional<DownloadFolder> downloads;
   if (name.starts_with("http")) downloads.emplace();
   for (const Input& input : expand_inputs({&name, 1}, {.downloads = downloads ? downloads->path() : ""})) {
-    const std::unique_ptr<RecordReader> records = open_input(input, {.wants_records = true}).records;
+    const std::unique_ptr<RecordReader> records =
+        open_input(input, {.text = text, .wants_records = true}).records;
     while (records && records->next()) {
       const std::string where = records->where();
       if (!visit(JsonValue::parse(records->json(), where), where)) return;

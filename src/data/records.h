@@ -17,7 +17,8 @@ namespace gptsmith {
 // Calls `visit` with each record of `name` (as for expand_inputs) until it returns false. `where` is such as
 // "items.jsonl, line 7", and the value's own errors name it too. A CSV file's cells are all strings.
 void for_each_record(const std::string& name,
-                     const std::function<bool(const JsonValue& record, const std::string& where)>& visit);
+                     const std::function<bool(const JsonValue& record, const std::string& where)>& visit,
+                     const TextOptions& text = {});
 
 enum class InputFormat : uint8_t { automatic, text, json, csv, parquet };
 
@@ -26,6 +27,7 @@ struct ReadOptions {
   TextOptions text;
   std::string text_field;      // Empty: `text` in any letter case, or the only field that holds text.
   bool wants_records = false;  // A file of no known extension is then not taken for plain text.
+  bool no_header = false;      // A table's first row is data, whatever it looks like.
 };
 
 // One record cannot be used. The reader can go on to the next.
@@ -79,8 +81,8 @@ std::string choose_text_field(const std::vector<Field>& fields, const std::strin
 bool same_field_name(std::string_view a, std::string_view b);
 
 std::unique_ptr<RecordReader> read_json_records(TextStream text);
-// `text_field` helps to find the header below a title.
-std::unique_ptr<RecordReader> read_csv_records(TextStream text, const std::string& text_field);
+// The text field helps to find the header below a title.
+std::unique_ptr<RecordReader> read_csv_records(TextStream text, const ReadOptions& options);
 // Why Parquet cannot be read on this machine, if it cannot.
 std::optional<std::string> parquet_obstacle();
 std::unique_ptr<RecordReader> read_parquet_records(const Path& path, const std::string& name,

@@ -40,7 +40,7 @@ Figure ratio(std::string name, std::span<const double> amounts, std::span<const 
   const double error =
       std::sqrt(squares * static_cast<double>(count) / static_cast<double>(count - 1)) / total_size;
   const double radius = student_quantile(count - 1) * error;
-  return {std::move(name), value, Interval{value - radius, value + radius}};
+  return {std::move(name), value, Interval{std::max(std::min(value, 0.0), value - radius), value + radius}};
 }
 
 Figure per_token(std::string name, std::span<const Outcome> outcomes, double Outcome::* field) {

@@ -20,15 +20,18 @@ namespace {
 // Calls add() with each record up to the limit. Its errors get the record's place.
 void add_records(const TaskSettings& settings, const std::function<void(const JsonValue&)>& add) {
   int64_t count = 0;
-  for_each_record(settings.data, [&](const JsonValue& record, const std::string& where) {
-    try {
-      add(record);
-    } catch (const InputError& error) {
-      if (std::string_view(error.what()).starts_with(where)) throw;
-      throw InputError("{}: {}", where, error.what());
-    }
-    return ++count != settings.limit;
-  });
+  for_each_record(
+      settings.data,
+      [&](const JsonValue& record, const std::string& where) {
+        try {
+          add(record);
+        } catch (const InputError& error) {
+          if (std::string_view(error.what()).starts_with(where)) throw;
+          throw InputError("{}: {}", where, error.what());
+        }
+        return ++count != settings.limit;
+      },
+      settings.text);
 }
 
 // The original files hold a number, and the hub's a string, which is empty in the test split.
@@ -158,14 +161,14 @@ void TaskSettings::declare(Flags& flags) {
   flags.count("limit", limit, "Score only this many items, or tokens for loss and perplexity").at_least(1);
   flags.count("stride", stride, "perplexity: tokens from one window to the next (default: the context)")
       .at_least(1);
-  flags.toggle("keep-line-ends", text.keep_line_ends, "perplexity: do not read CRLF as LF");
+  flags.toggle("keep-crlf", text.keep_line_ends, "perplexity: do not read CRLF as LF");
   flags.choice("split", split, {"train", "val"}, "loss: the part of the data folder");
 }
 
 std::string TaskSettings::checked_variant() const {
   const TaskKind kind = task_kind(task);
   if ((stride || text.keep_line_ends) && task != "perplexity") {
-    throw InputError("{} is only for --task perplexity", stride ? "--stride" : "--keep-line-ends");
+    throw InputError("{} is only for --task perplexity", stride ? "--stride" : "--keep-crlf");
   }
   if (split != Split::val && task != "loss") throw InputError("--split is only for --task loss");
   if (!variant) return kind.variants.empty() ? "" : kind.variants.front();

@@ -27,6 +27,13 @@ int64_t count_newlines(std::string_view text) {
   return count;
 }
 
+// Valid and not all ASCII. The last character may be cut.
+bool looks_like_utf8(std::string_view start) {
+  const size_t valid = valid_utf8_length(start);
+  const bool is_whole = valid == start.size() || (start.size() == kSniffedBytes && valid + 3 >= start.size());
+  return is_whole && ascii_length(start) < valid;
+}
+
 std::string read_to_end(TextStream stream, int64_t limit) {
   std::string text;
   while (stream.append_to(text)) {
@@ -48,11 +55,16 @@ TextStream::TextStream(ByteStream bytes, TextOptions options)
   const bool is_named_wide =
       strncasecmp(options_.encoding.c_str(), "utf", 3) == 0 && !options_.encoding.ends_with('8');
   if (!binary.empty() && !options_.allow_binary && !is_named_wide)
-    throw NotTextError("{} is {}, not text. Unpack it, or convert it to text", name(), binary);
+    throw NotTextError("{} is {}, not text. Unpack it, convert it to text, or name its --encoding", name(),
+                       binary);
 
   // A file's own mark outranks the option, which may be meant for other files beside it.
   if (start.starts_with(kUtf8ByteOrderMark)) return;
   use_encoding(wide.empty() ? options_.encoding : wide);
+  if (transcoder_ && wide.empty() && !is_named_wide && looks_like_utf8(start)) {
+    warn("{} looks like UTF-8, which --encoding {} will garble. Convert the other files instead", name(),
+         encoding_);
+  }
   may_guess_ = wide.empty() && options_.encoding.empty() && !options_.replace_invalid;
 }
 
@@ -109,16 +121,20 @@ Transcoder::Result TextStream::decode(std::string_view bytes, std::string& text)
 
 void TextStream::handle_invalid(std::string_view& bytes, std::string& text) {
   if (may_guess_ && looks_like_windows_1252(bytes)) {
-    notice("{} is not UTF-8 (line {}), so it is read as Windows-1252", name(), line_);
     use_encoding("Windows-1252");
+    std::string sample;
+    transcoder_->append_utf8(bytes.substr(0, std::min<size_t>(bytes.find_first_of("\r\n"), 40)), sample);
+    notice(
+        R"({} is not UTF-8, so it is read as Windows-1252. If "{}" on line {} is wrong, name its --encoding)",
+        name(), sample, line_);
     may_guess_ = false;
     has_guessed_ = true;
     return;
   }
   if (!options_.replace_invalid) {
     throw InputError(
-        "{}, line {}: byte 0x{:02X} is not valid {}. Save the file as UTF-8; or, for `prepare` and "
-        "`tokenize`, name its encoding with --encoding or pass --replace-invalid",
+        "{}, line {}: byte 0x{:02X} is not valid {}. Save the file as UTF-8; or, for `prepare`, `tokenize` "
+        "and `eval`, name its encoding with --encoding or pass --replace-invalid",
         name(), line_, static_cast<uint8_t>(bytes[0]), encoding_);
   }
   size_t length = transcoder_ ? 1 : first_character(bytes).length;

@@ -66,6 +66,19 @@ TEST(Records, EveryFormGivesTheSameDocuments) {
   }
   EXPECT_EQ(documents_of("a.tsv", "text\tn\n\"No,\" he said\t1\n\"Open\t2\n"),
             (Documents{"\"No,\" he said", "\"Open"}));
+  EXPECT_EQ(documents_of("a.tsv", "n\ttext\n1\t\"Open\n2\tplain\n3\tclosed\"\n"),
+            (Documents{"\"Open", "plain", "closed\""}));
+  EXPECT_EQ(
+      documents_of("a.csv", "spam,Win now\nham,See you\n", {.read = {.text_field = "2", .no_header = true}}),
+      (Documents{"Win now", "See you"}));
+}
+
+TEST(Records, AnIdIsNotTakenForTheText) {
+  for (const char* json :
+       {R"({"id": "c1", "messages": [{"role": "user"}]})", R"({"v": "1.0", "a": {"b": "c"}})"})
+    EXPECT_NE(test::refusal([&] { documents_of("a.jsonl", json); }).find("no field that holds text"),
+              std::string::npos);
+  EXPECT_EQ(documents_of("a.jsonl", R"({"body": "a b", "tags": ["c"]})"), Documents{"a b"});
 }
 
 TEST(Records, ABadOneIsNamedOrSkipped) {
@@ -161,6 +174,8 @@ TEST(Conversations, EveryFormIsRead) {
           {R"({"instruction": "q", "input": "", "output": "a", "history": [["p", "r"]]})",
            "U:p;A:r;U:q;A:a;"},
           {R"({"instruction": "q", "context": "c", "response": "a"})", "U:q\n\nc;A:a;"},
+          {R"({"instruction": "i", "question": "q", "input": "", "context": "c", "answer": 4})",
+           "U:i\n\nq\n\nc;A:4;"},
           {R"({"Prompt": "q", "Completion": "a"})", "U:q;A:a;"},
           {R"({"prompt": [{"role": "user", "content": "q"}], "completion": [{"role": "assistant", "content": "a"}]})",
            "U:q;A:a;"},

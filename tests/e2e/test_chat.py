@@ -27,6 +27,7 @@ def test_a_fine_tuned_model_answers_and_stops_on_a_pipe(gptsmith, assistant):
     result = gptsmith("chat", assistant, *GREEDY, input="\ufeffcat\r\n\n/reset\nowl\n/reset\ndog")
     assert result.stdout == "meow\nhoo é\nwoof woof\n"
     assert result.stderr == ""
+    assert gptsmith("chat", assistant, *GREEDY, input="cat\n/quit\ndog".encode("utf-16")).stdout == b"meow\n"
     reply = gptsmith.json("chat", assistant, *GREEDY, input="dog\n")["messages"][-1]
     assert reply == {"role": "assistant", "content": "woof woof", "ended": True}
 

@@ -197,6 +197,30 @@ def test_skipped_records_are_counted_and_conversations_stay_whole(gptsmith, tmp_
     assert ids_of(tmp_path / "data", "val") == as_ids("User:\nq", "Assistant:\na", "") * 2
 
 
+def test_a_doubtful_reading_is_announced(gptsmith, tmp_path):
+    def said(name, contents, *flags):
+        (tmp_path / name).write_bytes(contents)
+        return gptsmith("prepare", name, "--out", name + "-data", *BYTES, *flags, cwd=tmp_path).stderr
+
+    assert "looks like UTF-8" in said("a.txt", "Café".encode(), "--encoding", "cp1251")
+    assert '"ìkuji" on line 1' in said("b.txt", "Děkuji".encode("cp1250"))
+    assert "--format json" in said("c.txt", b'{"text": "a"}')
+    again = gptsmith("prepare", ".", "--out", "all", *BYTES, cwd=tmp_path)
+    assert "a.txt-data, which is a data folder" in again.stderr
+
+
+def test_an_unknown_character_in_a_conversation_is_named_by_line(gptsmith, tmp_path):
+    lines = [json.dumps({"prompt": "q", "completion": reply}) for reply in "aéa"]
+    gptsmith("prepare", "-", "--out", tmp_path / "a", "--tokenizer", "chars", "--chat", input=lines[0])
+    flags = ["--out", tmp_path / "b", "--tokenizer", tmp_path / "a", "--chat"]
+    assert "line 2: the character" in gptsmith.refuses("prepare", "-", *flags, input="\n".join(lines))
+
+
+def test_bare_ids_of_32_bits_are_refused(gptsmith, tmp_path):
+    np.arange(1, 200, dtype=np.uint32).tofile(tmp_path / "train.bin")
+    assert "32-bit ids" in gptsmith.refuses("train", "--data", tmp_path, "--out", tmp_path / "run")
+
+
 def test_nanogpts_characters_train_directly(gptsmith, tmp_path):
     characters = dict(enumerate("\n aé"))
     table = {"vocab_size": 4, "itos": characters, "stoi": {text: id for id, text in characters.items()}}

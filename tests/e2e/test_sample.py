@@ -26,7 +26,7 @@ def test_each_sample_depends_on_the_seed_and_its_number_alone(sample):
 
 
 def test_a_stop_string_ends_the_text_before_it(sample):
-    [whole], [stopped] = sample(), sample("--stop", "nowhere", "--stop", ".\n")
+    [whole], [stopped] = sample(), sample("--stop", "nowhere", "--stop", r".\n")
     assert stopped["text"] == whole["text"].split(".\n")[0] != whole["text"]
 
 
