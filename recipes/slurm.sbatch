@@ -18,11 +18,13 @@
 #SBATCH --signal=TERM@300
 
 # --resume starts the run if there is none yet, so the first start and every later one are the same line.
-srun --mpi=pmix --cpus-per-task="$SLURM_CPUS_PER_TASK" "${GPTSMITH:-gptsmith}" train --resume "$@"
-status=$?
+log=$(mktemp)
+trap 'rm -f "$log"' EXIT
+srun --mpi=pmix --cpus-per-task="$SLURM_CPUS_PER_TASK" "${GPTSMITH:-gptsmith}" train --resume "$@" 2>&1 | tee "$log"
+status=${PIPESTATUS[0]}
 
-# Status 2 is a wrong call, which another try would not mend. The count bounds a fault that keeps coming back.
-if ((status != 0 && status != 2 && ${SLURM_RESTART_COUNT:-0} < 100)); then
+# Another try would mend neither a wrong call (status 2) nor a divergence. The count bounds any other fault.
+if ((status != 0 && status != 2 && ${SLURM_RESTART_COUNT:-0} < 100)) && ! grep -q 'error: .*has diverged' "$log"; then
   scontrol requeue "$SLURM_JOB_ID"
 fi
 exit "$status"

@@ -5,6 +5,7 @@
 
 #include "core/error.h"
 #include "io/files.h"
+#include "model/save_model.h"
 
 namespace gptsmith {
 

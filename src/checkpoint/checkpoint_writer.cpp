@@ -48,12 +48,13 @@ void CheckpointWriter::start(CheckpointContents contents, const Retention& reten
   finish();
   job_ = std::make_unique<Job>(Job{.contents = std::move(contents), .retention = retention});
   explain_failure([&] {
-    if (communicator_.rank() == 0) folder_.clear_staging();
+    if (communicator_.rank() == 0) folder_.clear_staging(job_->contents.state.step);
     communicator_.gather("");  // No rank writes before the folder is ready.
     backend_.finish();
     const auto write = [this, job = job_.get(), rank = communicator_.rank(),
                         ranks = communicator_.ranks()](const TensorOutlet& outlet) {
-      job->checksums = write_tensors(folder_.staging(), job->contents, rank, ranks, outlet);
+      job->checksums =
+          write_tensors(folder_.staging(job->contents.state.step), job->contents, rank, ranks, outlet);
     };
     job_->reads_live_tensors = backend_.traits().host_memory;
     if (job_->reads_live_tensors || copy_to_host(job_->contents.tensors)) {
@@ -111,8 +112,9 @@ void CheckpointWriter::start_commit() {
   if (communicator_.rank() != 0) return;
   job_->committed = std::async(std::launch::async, [this, job = job_.get(), written = job_->written] {
     if (written.valid()) written.get();
-    seal_checkpoint(folder_.staging(), job->contents, job->checksums);
-    folder_.commit(job->contents.state.step);
+    const int64_t step = job->contents.state.step;
+    seal_checkpoint(folder_.staging(step), job->contents, job->checksums);
+    folder_.commit(step);
     folder_.tidy(job->retention);
   });
 }
@@ -124,7 +126,7 @@ void CheckpointWriter::explain_failure(const std::function<void()>& work) {
     const int64_t step = job_->contents.state.step;
     job_.reset();
     std::error_code ignored;
-    if (communicator_.rank() == 0) std::filesystem::remove_all(folder_.staging(), ignored);
+    if (communicator_.rank() == 0) std::filesystem::remove_all(folder_.staging(step), ignored);
     const std::vector<int64_t> steps = checkpoint_steps(folder_.path());
     const std::string outlook =
         steps.empty() ? "start again"

@@ -19,10 +19,15 @@ struct Retention {
 
 enum class Fate : uint8_t { remove, keep_weights, keep };
 
-// `states` ascend by step. Besides what `retention` names, the newest, the best and all milestones stay.
-std::vector<Fate> decide_fates(std::span<const RunState> states, const Retention& retention);
+struct Saved {
+  RunState state;
+  bool has_optimizer = true;
+};
+
+// `saved` ascend by step. Besides what `retention` names, the newest, the best and all milestones stay.
+std::vector<Fate> decide_fates(std::span<const Saved> saved, const Retention& retention);
 
 // The index of the lowest validation loss, if any has one.
-std::optional<size_t> best_of(std::span<const RunState> states);
+std::optional<size_t> best_of(std::span<const Saved> saved);
 
 }  // namespace gptsmith

@@ -35,10 +35,12 @@ std::vector<Checkpoint> readable_checkpoints(const Path& run) {
   return checkpoints;
 }
 
-std::vector<RunState> states_of(const std::vector<Checkpoint>& checkpoints) {
-  std::vector<RunState> states(checkpoints.size());
-  std::ranges::transform(checkpoints, states.begin(), &Checkpoint::state);
-  return states;
+std::vector<Saved> states_of(const std::vector<Checkpoint>& checkpoints) {
+  std::vector<Saved> saved(checkpoints.size());
+  std::ranges::transform(checkpoints, saved.begin(), [](const Checkpoint& checkpoint) {
+    return Saved{checkpoint.state(), checkpoint.has_optimizer()};
+  });
+  return saved;
 }
 
 std::string process_description() {
@@ -51,6 +53,15 @@ std::string process_description() {
 
 bool holds_run(const Path& folder) {
   return is_run_folder(folder) && (is_file(folder / kSettingsFile) || !checkpoint_steps(folder).empty());
+}
+
+std::optional<std::string> lost_checkpoints(const Path& run) {
+  std::error_code ignored;
+  const Path latest = std::filesystem::read_symlink(run / "latest", ignored);
+  if (latest.empty() || !checkpoint_steps(run).empty()) return std::nullopt;
+  return fmt::format(
+      "{} is missing, and so is every other checkpoint. Restore them, or remove the link {} to start again",
+      (run / latest).string(), (run / "latest").string());
 }
 
 void require_room_for_run(const Path& folder) {
@@ -120,31 +131,34 @@ void RunFolder::open(std::string_view settings) const {
 }
 
 void RunFolder::adopt(const Checkpoint& checkpoint) const {
-  clear_staging();
+  const int64_t step = checkpoint.state().step;
+  clear_staging(step);
   for (const Path& name : checkpoint.files()) {
     const Path source = checkpoint.folder() / name;
-    const Path target = staging() / name;
+    const Path target = staging(step) / name;
     make_folder(target.parent_path());
     std::error_code error;
     std::filesystem::create_hard_link(source, target, error);
     if (error) std::filesystem::copy_file(source, target, error);
     if (error) throw_file_error("write", target, error.value());
   }
-  sync_tree(staging());
-  commit(checkpoint.state().step);
+  sync_tree(staging(step));
+  commit(step);
 }
 
-Path RunFolder::staging() const { return path_ / kCheckpointsFolder / ".next.partial-save"; }
+Path RunFolder::staging(int64_t step) const {
+  return path_ / kCheckpointsFolder / fmt::format(".{}.partial-save", step);
+}
 
-void RunFolder::clear_staging() const {
-  remove_path(staging());
-  make_folder(staging());
+void RunFolder::clear_staging(int64_t step) const {
+  remove_path(staging(step));
+  make_folder(staging(step));
 }
 
 void RunFolder::commit(int64_t step) const {
   // The log must not end before the checkpoint does.
   if (is_file(path_ / kMetricsFile)) File(path_ / kMetricsFile).sync();
-  rename_path(staging(), checkpoint_folder(path_, step));
+  rename_path(staging(step), checkpoint_folder(path_, step));
   sync_folder(path_ / kCheckpointsFolder);
 }
 
@@ -172,6 +186,7 @@ void RunFolder::tidy(const Retention& retention) const {
 }
 
 void RunFolder::remove_after(int64_t step) const {
+  if (step < 0) point_links({});  // A link that led nowhere would pass for a loss.
   for (const int64_t later : steps_newest_first(path_)) {
     if (later > step) remove_checkpoint(checkpoint_folder(path_, later));
   }
@@ -198,7 +213,7 @@ void RunFolder::remove_checkpoint(const Path& folder) const {
   remove_path(doomed);
 }
 
-// The links are a convenience: nothing here reads them.
+// No checkpoint is found by its link, so a run can do without them.
 void RunFolder::point_link(std::string_view name, const std::optional<Path>& target) const {
   const Path link = path_ / name;
   std::error_code ignored;

@@ -21,6 +21,10 @@ bool holds_run(const Path& folder);
 // Throws InputError if a run started there would mix with, or overwrite, what is there.
 void require_room_for_run(const Path& folder);
 
+// What to tell the user, if the run did save and now has no checkpoint at all: a copy was cut short, or a
+// disk is not mounted.
+std::optional<std::string> lost_checkpoints(const Path& run);
+
 // Makes the folder if need be, and keeps other trainers out of it for as long as the result lives. Throws
 // InputError if one is there already.
 File lock_run(const Path& folder);
@@ -49,9 +53,10 @@ class RunFolder {
   // Makes another run's checkpoint this one's too, by hard links where it can.
   void adopt(const Checkpoint& checkpoint) const;
 
-  // Where the next checkpoint is written.
-  Path staging() const;
-  void clear_staging() const;  // Leaves it empty.
+  // Where a checkpoint is written. Each step has a name of its own, because on NFS another host may still
+  // take the last one for the folder that has since been committed.
+  Path staging(int64_t step) const;
+  void clear_staging(int64_t step) const;  // Leaves it empty.
   // Turns the sealed staging folder into the checkpoint of `step`, which must be the newest.
   void commit(int64_t step) const;
 

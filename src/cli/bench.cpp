@@ -141,7 +141,7 @@ std::string bench_text(const Json& result) {
 
 Json measure_steps(Job& job, BenchSettings& settings, const Flags& flags, const Stopwatch& since_start) {
   StepSettings& step = settings.step;
-  Backend& device = job.open(step.device);
+  Backend& device = job.open(step);
   const Cluster cluster = job.cluster();
   const auto from = step.model.from ? std::optional(model_config(*step.model.from)) : std::nullopt;
   const StepShape shape = resolve_step(step, {.data = {.vocab = from ? from->vocab : settings.vocab},

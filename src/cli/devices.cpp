@@ -10,17 +10,21 @@
 namespace gptsmith {
 namespace {
 
+// Empty for the device's own choice.
+std::string kernels_of(const DeviceSettings& settings) {
+  return settings.kernels == "auto" ? "" : settings.kernels.value_or("");
+}
+
 cpu::Options cpu_options(const DeviceSettings& settings) {
-  return {.threads = settings.thread_count(),
-          .precision = settings.precision,
-          .kernels = settings.kernels.value_or("")};
+  return {
+      .threads = settings.thread_count(), .precision = settings.precision, .kernels = kernels_of(settings)};
 }
 
 }  // namespace
 
 Device chosen_device(const DeviceSettings& settings) {
   if (settings.device != Device::automatic) return settings.device;
-  const bool asks_for_cpu = settings.precision == Precision::int16 || settings.kernels;
+  const bool asks_for_cpu = settings.precision == Precision::int16 || !kernels_of(settings).empty();
   return !asks_for_cpu && cuda::gpu_count() > 0 ? Device::cuda : Device::cpu;
 }
 
@@ -34,7 +38,7 @@ std::unique_ptr<Backend> open_device(const DeviceSettings& settings, int local_r
   // A scheduler may show each rank its own GPU alone.
   return cuda::make_backend({.gpu = cuda::gpu_count() == 1 ? 0 : local_rank,
                              .precision = settings.precision,
-                             .kernels = settings.kernels.value_or("")});
+                             .kernels = kernels_of(settings)});
 }
 
 void declare_weight_type(Flags& flags, WeightType& type) {

@@ -9,6 +9,7 @@
 #include "core/units.h"
 #include "io/files.h"
 #include "model/gguf_export.h"
+#include "model/save_model.h"
 #include "text/tokenizer.h"
 
 namespace gptsmith {

@@ -101,7 +101,7 @@ void add_log(Findings& findings, const Path& run, int64_t steps) {
 void add_prospects(Findings& findings, const std::vector<Checkpoint>& sound, const std::string& data) {
   const auto newest = std::find_if(sound.rbegin(), sound.rend(), std::mem_fn(&Checkpoint::has_optimizer));
   if (newest == sound.rend()) {
-    const bool has_none = findings.json["checkpoints"].empty();
+    const bool has_none = findings.json["checkpoints"].empty() && findings.faults.empty();
     say_resumable(findings, has_none,
                   has_none ? "from the start" : "no sound checkpoint has optimizer state");
     return;
@@ -154,9 +154,8 @@ Findings inspect_run(const Path& folder) {
   Findings findings{.json = {{"kind", "run"}}};
   const std::vector<Checkpoint> sound = add_checkpoints(findings, folder);
   if (!sound.empty()) add_model(findings, sound.back().model());
-  const bool has_settings = is_file(folder / kSettingsFile) || sound.empty();
-  const TrainSettings settings =
-      read_settings(has_settings ? folder / kSettingsFile : sound.back().settings_file());
+  if (const auto loss = lost_checkpoints(folder)) findings.faults.push_back(*loss);
+  const TrainSettings settings = settings_of_run(folder, sound.empty() ? nullptr : &sound.back());
   findings.say("data", settings.data.value());
   findings.json["data"] = settings.data.value();
   add_log(findings, folder, settings.length.steps.value());

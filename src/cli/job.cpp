@@ -12,6 +12,7 @@
 #include "comm/launcher.h"
 #include "core/console.h"
 #include "core/error.h"
+#include "core/machine.h"
 
 namespace gptsmith {
 namespace {
@@ -50,7 +51,8 @@ int fail_all_ranks(World& world, const std::exception& error, int status) {
 int run_as_rank(World& world, const StepSettings& settings, const std::function<int(Job&)>& body) {
   Job job(&world);  // It outlives a failure, because closing a device may wait for ranks that are gone.
   try {
-    const auto muted = world.rank() == 0 ? nullptr : std::make_unique<Muted>();
+    const bool is_heard = world.rank() == 0 || !environment("NCCL_DEBUG").empty();
+    const auto muted = is_heard ? nullptr : std::make_unique<Muted>();
     if (settings.ranks && *settings.ranks != world.ranks()) {
       throw InputError("--ranks is {}, but the launcher started {}; leave the flag out", *settings.ranks,
                        world.ranks());
@@ -67,11 +69,12 @@ int run_as_rank(World& world, const StepSettings& settings, const std::function<
 
 }  // namespace
 
-Backend& Job::open(DeviceSettings& settings) {
-  if (world_ == nullptr) return *(backend_ = open_device(settings));
-  settings.core_sharers = world_->core_sharers();
-  backend_ = open_device(settings, world_->host_rank());
-  device_transport_ = device_transport(*backend_, *world_, world_->timeout_seconds());
+Backend& Job::open(StepSettings& settings) {
+  if (world_ == nullptr) return *(backend_ = open_device(settings.device));
+  world_->set_timeout(settings.collective_timeout);  // A resumed run's own is known only now.
+  settings.device.core_sharers = world_->core_sharers();
+  backend_ = open_device(settings.device, world_->host_rank());
+  device_transport_ = device_transport(*backend_, *world_, settings.collective_timeout);
   return *backend_;
 }
 

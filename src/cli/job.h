@@ -19,7 +19,7 @@ class Job {
   Communicator& communicator() { return world_ != nullptr ? static_cast<Communicator&>(*world_) : solo_; }
 
   // Opens this rank's device, once. The calls below need it.
-  Backend& open(DeviceSettings& settings);
+  Backend& open(StepSettings& settings);
   Cluster cluster();
   // The least that any rank has, so that all choose the same layout.
   Budget budget(const MemorySettings& settings);

@@ -11,6 +11,7 @@
 #include "core/units.h"
 #include "io/files.h"
 #include "model/average.h"
+#include "model/save_model.h"
 #include "train/validation.h"
 
 namespace gptsmith {

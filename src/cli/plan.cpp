@@ -123,8 +123,11 @@ int run_plan(Call& call) {
       .between(1, kMaxVocab);
   settings.declare(flags);
   call.parse(flags);
-  if (settings.out && is_file(Path(*settings.out) / kSettingsFile))
+  if (settings.out && is_file(Path(*settings.out) / kSettingsFile)) {
     adopt_settings(read_settings(Path(*settings.out) / kSettingsFile), settings, flags);
+  } else if (settings.out && !settings.data && !settings.step.model.names_a_shape()) {
+    throw InputError("{} holds no run to plan. Name one that has begun, or a model", *settings.out);
+  }
   StepSettings& step = settings.step;
 
   step.device.core_sharers = static_cast<int>(step.ranks.value_or(1));

@@ -1,3 +1,5 @@
+#include <csignal>
+
 #include "cli/commands.h"
 #include "cli/job.h"
 #include "cli/train_report.h"
@@ -10,14 +12,15 @@ int train_on(Job& job, const Call& call, const StartSettings& start_settings, Tr
              Flags& flags) {
   RunStart start(start_settings, settings, flags, job.communicator());
   const Dataset dataset(settings.data.value());
-  const std::optional<ModelFiles> from = start.pretrained_model();
+  std::optional<ModelFiles> from = start.pretrained_model();
   const auto tokenizer = run_tokenizer(settings, dataset, from);
-  Backend& backend = job.open(settings.step.device);
+  Backend& backend = job.open(settings.step);
   const Traits& traits = backend.traits();
   const Cluster cluster = job.cluster();
   settings.step.device.precision = backend.describe().precision;
 
   const StepShape shape = resolve_shape(settings, dataset, from, traits, cluster.communicator);
+  from.reset();  // Its files may be those of a checkpoint that retention will remove.
   start.check(dataset, shape.model);
   const Windows windows(dataset, Split::train, settings.window_options());
   const Previews previews(tokenizer, settings.watch, shape.model.context, shape.seed);
@@ -41,6 +44,7 @@ int train_on(Job& job, const Call& call, const StartSettings& start_settings, Tr
 }
 
 int run_train(Call& call) {
+  static_cast<void>(std::signal(SIGUSR1, SIG_IGN));  // Until there is something to save.
   TrainSettings settings;
   StartSettings start_settings;
   Flags flags;

@@ -11,6 +11,7 @@
 #include <sstream>
 
 #include "core/error.h"
+#include "core/signals.h"
 
 namespace gptsmith {
 namespace {
@@ -76,6 +77,7 @@ int launch_ranks(int ranks, const std::vector<std::string>& arguments) {
   sigset_t original;
   sigemptyset(&watched);
   for (const int signal : {SIGINT, SIGTERM, SIGUSR1, SIGCHLD}) sigaddset(&watched, signal);
+  if (!is_ignored(SIGHUP)) sigaddset(&watched, SIGHUP);
   pthread_sigmask(SIG_BLOCK, &watched, &original);
   const pid_t mpirun = start_mpirun(std::move(words), original);
 

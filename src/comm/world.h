@@ -16,7 +16,7 @@ class World : public Communicator, public Transport {
   // How many ranks, this one included, may run on the cores that this one may.
   virtual int core_sharers() const = 0;
 
-  virtual double timeout_seconds() const = 0;
+  virtual void set_timeout(double seconds) = 0;
 
   // Ends every rank, this one included.
   virtual void abort(int status) = 0;

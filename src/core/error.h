@@ -22,4 +22,12 @@ class InputError : public Error {
   using Error::Error;
 };
 
+// A file that is sound, but that a later gptsmith wrote.
+class NewerFormatError : public InputError {
+ public:
+  NewerFormatError(std::string_view file, int64_t version, int64_t newest)
+      : InputError("{} has format version {}, and this gptsmith reads up to version {}. Use a later gptsmith",
+                   file, version, newest) {}
+};
+
 }  // namespace gptsmith

@@ -2,6 +2,7 @@
 
 #include <fmt/format.h>
 
+#include <cctype>
 #include <numeric>
 
 #include "core/error.h"
@@ -22,6 +23,13 @@ size_t edit_distance(std::string_view from, std::string_view to) {
     }
   }
   return row.back();
+}
+
+// Other tools spell the same types fp16 and f16, or Q8_0 and q8.
+std::string plain_spelling(std::string_view word) {
+  std::string plain(word.ends_with("_0") ? word.substr(0, word.size() - 2) : word);
+  for (char& letter : plain) letter = static_cast<char>(std::tolower(static_cast<uint8_t>(letter)));
+  return plain.starts_with("fp") ? plain.erase(1, 1) : plain;
 }
 
 template <typename T>
@@ -122,7 +130,7 @@ Flag& Flags::add_choice(std::string name, std::vector<std::string> words, std::s
                         std::function<void(size_t)> set_index,
                         std::function<std::optional<size_t>()> get_index) {
   const auto parse = [words, set = std::move(set_index)](const Flag&, std::string_view text) {
-    const auto found = std::find(words.begin(), words.end(), text);
+    const auto found = std::ranges::find(words, plain_spelling(text), plain_spelling);
     if (found == words.end()) throw InputError("'{}' is not one of {}", text, fmt::join(words, ", "));
     set(static_cast<size_t>(found - words.begin()));
   };
@@ -141,6 +149,9 @@ size_t Flags::index_of(std::string_view name) const {
     if (flag.name == name) return names.size();
     names.push_back(flag.name);
   }
+  const auto is_argument = [&](const std::string& known) { return plain_spelling(known) == name; };
+  if (name == "json" || name == "config" || std::ranges::any_of(names, is_argument))
+    throw InputError("{} is no setting; it has its own place on the command line, which --help shows", name);
   if (const auto guess = closest_word(name, names)) {
     throw InputError("unknown setting --{}; did you mean {}?", name, at(*guess).spelling());
   }
@@ -159,10 +170,18 @@ const Flag* Flags::given_rival(const Flag& flag) const {
   return nullptr;
 }
 
+bool Flags::is_overridden(const Flag& flag) const {
+  return std::ranges::any_of(overrides_, [&](const auto& rule) {
+    return at(rule.first).source == Flag::Source::command_line &&
+           std::ranges::count(rule.second, flag.name) > 0;
+  });
+}
+
 void Flags::set(std::string_view name, std::span<const std::string> values, Flag::Source source) {
   Flag& flag = flags_[index_of(name)];
   const Flag* const rival = given_rival(flag);
   if (flag.source > source || (rival != nullptr && rival->source > source)) return;
+  if (source == Flag::Source::file && is_overridden(flag)) return;
   if (rival != nullptr) throw InputError("give {} or {}, not both", rival->spelling(), flag.spelling());
   if (flag.form != Flag::Form::list && values.size() != 1) {
     throw InputError("{} takes one value, not {}", flag.spelling(), values.size());
@@ -188,7 +207,9 @@ std::optional<std::string> closest_word(std::string_view word, std::span<const s
   size_t best_distance = std::min<size_t>(2 + word.size() / 4, std::max<size_t>(word.size(), 2));
   for (const std::string& candidate : candidates) {
     const bool abbreviates = word.size() >= 3 && candidate.starts_with(word);
-    const size_t distance = abbreviates ? 1 : edit_distance(word, candidate);
+    const bool qualifies = word.ends_with('-' + candidate);  // As max-tokens does tokens.
+    const size_t distance =
+        abbreviates ? 1 : std::min(edit_distance(word, candidate), qualifies ? 2 : SIZE_MAX);
     if (distance < best_distance) {
       best_distance = distance;
       best = candidate;

@@ -31,7 +31,7 @@ struct Binding {
 
 struct Flag {
   enum class Form : uint8_t { number, text, toggle, list };
-  enum class Source : uint8_t { none, file, command_line };
+  enum class Source : uint8_t { none, stored_run, file, command_line };
 
   std::string name;  // Without dashes. A positional argument's is in capitals.
   std::string help;
@@ -89,6 +89,11 @@ class Flags {
   // At most one of these may be given. One on the command line overrides all of them in a file.
   void exclusive(std::vector<std::string> names) { exclusive_.push_back(std::move(names)); }
 
+  // If `name` is on the command line, a file's values for the `others` are passed over.
+  void overrides(std::string name, std::vector<std::string> others) {
+    overrides_.emplace_back(std::move(name), std::move(others));
+  }
+
   // Parses `values` into the flag's variable, unless the command line has already decided it.
   // An unknown name, a bad value or a clash is an InputError that names the flag.
   void set(std::string_view name, std::span<const std::string> values, Flag::Source source);
@@ -104,9 +109,11 @@ class Flags {
                    std::function<void(size_t)> set_index, std::function<std::optional<size_t>()> get_index);
   size_t index_of(std::string_view name) const;
   const Flag* given_rival(const Flag& flag) const;
+  bool is_overridden(const Flag& flag) const;
 
   std::deque<Flag> flags_;
   std::vector<std::vector<std::string>> exclusive_;
+  std::vector<std::pair<std::string, std::vector<std::string>>> overrides_;
   std::string section_ = "Options";
 };
 

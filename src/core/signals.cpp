@@ -58,12 +58,12 @@ void on_interrupt(int signal) {
   on_stop_signal(signal);
 }
 
+}  // namespace
+
 bool is_ignored(int signal) {
   struct sigaction current = {};
   return ::sigaction(signal, nullptr, &current) == 0 && current.sa_handler == SIG_IGN;
 }
-
-}  // namespace
 
 SignalWatch::SignalWatch() {
   noted_signals.stop = 0;

@@ -6,6 +6,8 @@
 
 namespace gptsmith {
 
+bool is_ignored(int signal);
+
 // While one of these lives, signals are noted and do not end the process:
 //   SIGTERM, SIGINT, SIGHUP   ask it to save and stop. A second SIGINT ends it at once, with status 130.
 //   SIGUSR1                   asks it to save and go on.

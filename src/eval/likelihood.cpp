@@ -37,7 +37,9 @@ class LossTask final : public Task {
   std::vector<Passage> passages(int64_t item) const override {
     Passage passage{.batch = Batch::blank(1, context_)};
     Batch& batch = passage.batch;
-    windows_.read(item * (windows_.per_epoch() / count_), {batch.tokens, batch.targets, batch.positions});
+    const int64_t all = windows_.per_epoch();
+    const int64_t window = item * (all / count_) + item * (all % count_) / count_;  // Evenly spread.
+    windows_.read(window, {batch.tokens, batch.targets, batch.positions});
     for (int32_t row = 0; row < context_; ++row) {
       if (batch.targets[row] != kUnscoredTarget) passage.probes.push_back({row, batch.targets[row]});
     }

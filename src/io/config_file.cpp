@@ -12,6 +12,8 @@
 namespace gptsmith {
 namespace {
 
+constexpr int64_t kConfigVersion = 1;
+
 // A value as it would be typed on the command line.
 std::string as_argument(const toml::node& node) {
   if (const auto* text = node.as_string()) return text->get();
@@ -47,6 +49,9 @@ void for_each_setting(const std::filesystem::path& path, const Visit& visit) {
     throw InputError("{}, line {}: {}. Write each setting as name = value, with text and units in quotes",
                      path.string(), error.source().begin.line, error.description());
   }
+  const int64_t version = table["version"].value_or(kConfigVersion);
+  if (version > kConfigVersion) throw NewerFormatError(path.string(), version, kConfigVersion);
+  if (table["version"].is_integer()) table.erase("version");
   for (const auto& [key, node] : table) {
     std::string name(key.str());
     std::replace(name.begin(), name.end(), '_', '-');
@@ -75,12 +80,12 @@ std::map<std::string, std::string> config_values(const std::filesystem::path& pa
 }
 
 std::string config_text(const Flags& flags) {
-  std::string text;
+  std::string text = fmt::format("version = {}\n", kConfigVersion);
   std::string section;
   for (const Flag& flag : flags.all()) {
     std::vector<std::string> values = flag.values();
     if (values.empty()) continue;
-    if (flag.section != section) text += fmt::format("{}# {}\n", text.empty() ? "" : "\n", flag.section);
+    if (flag.section != section) text += fmt::format("\n# {}\n", flag.section);
     section = flag.section;
     for (std::string& value : values) value = toml_literal(flag, value);
     const std::string joined = fmt::format("{}", fmt::join(values, ", "));

@@ -1,4 +1,4 @@
-// TOML files of settings. The keys are the names of flags, all at the top level.
+// TOML files of settings. The keys are the names of flags, all at the top level, and perhaps `version`.
 #pragma once
 
 #include <filesystem>

@@ -227,8 +227,4 @@ bool is_hub_name(std::string_view text) {
   return is_plain_word(text.substr(0, slash)) && is_plain_word(text.substr(slash + 1));
 }
 
-std::optional<Path> hub_file(const std::string& repository, const std::string& name) {
-  return HubRepository(repository).file(name);
-}
-
 }  // namespace gptsmith

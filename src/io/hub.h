@@ -58,6 +58,4 @@ class HubRepository {
 // Whether the text has the form of a repository's name.
 bool is_hub_name(std::string_view text);
 
-std::optional<Path> hub_file(const std::string& repository, const std::string& name);
-
 }  // namespace gptsmith

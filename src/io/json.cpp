@@ -133,11 +133,7 @@ const std::string& JsonValue::text() const {
 int64_t JsonValue::format_version(int64_t newest) const {
   const int64_t version = (*this)["version"].integer();
   if (version < 1) (*this)["version"].refuse("at least 1");
-  if (version > newest) {
-    throw NewerFormatError(
-        "{} has format version {}, and this gptsmith reads up to version {}. Use a later gptsmith",
-        document_->source, version, newest);
-  }
+  if (version > newest) throw NewerFormatError(document_->source, version, newest);
   return version;
 }
 

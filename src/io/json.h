@@ -15,12 +15,6 @@ namespace gptsmith {
 
 using Json = nlohmann::json;
 
-// A file that is sound, but that a later gptsmith wrote.
-class NewerFormatError : public InputError {
- public:
-  using InputError::InputError;
-};
-
 // Checked before parsing, so that no document takes more than a moment or much memory to refuse.
 struct JsonLimits {
   int64_t bytes = 64 * kMiB;

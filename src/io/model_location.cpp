@@ -62,6 +62,8 @@ Path ModelLocation::require(const std::string& file) const {
     throw InputError("the cache has no {} of {}, and the hub is out of reach or HF_HUB_OFFLINE is set", file,
                      name_);
   }
+  if (!hub_ && is_file(Path(name_) / "manifest.json"))
+    throw InputError("{} is a data folder. Name a model, checkpoint or run folder, or a hub model", name_);
   throw InputError("{} has no {}", name_, file);
 }
 

@@ -18,7 +18,6 @@ namespace {
 
 using TensorsByName = std::map<std::string, FileTensor>;
 
-constexpr std::string_view kBodyPrefix = "transformer.";
 constexpr const char* kTokenTableName = "wte.weight";
 constexpr const char* kHeadName = "lm_head.weight";
 
@@ -126,46 +125,8 @@ void warn_if_changed(const Path& folder) {
   }
 }
 
-bool can_map(const Traits& traits, const ModelFiles& files, const ParameterTable& table) {
-  return traits.host_memory && std::ranges::all_of(table.entries(), [&](const ParameterInfo& parameter) {
-           const FileTensor& tensor = files.tensor(parameter);
-           const DType wanted = parameter.is_matrix ? traits.matrices : DType::f32;
-           return tensor.dtype() == wanted && tensor.stored.offset % size_of(wanted) == 0;
-         });
-}
-
-void check_fits_f16(const ParameterInfo& parameter, std::span<const float> values) {
-  constexpr float kLargestF16 = 65504;
-  if (std::ranges::any_of(values, [](float value) { return std::abs(value) > kLargestF16; })) {
-    throw InputError("{} has values too large for f16. Use bf16 or f32", parameter.name);
-  }
-}
-
 JsonValue read_config(const ModelLocation& location) {
   return JsonValue::read(location.require("config.json"), {.bytes = 4 * kMiB});
-}
-
-std::optional<Token> end_of_text_for(const ModelConfig& config, const Tokenizer* tokenizer) {
-  if (tokenizer != nullptr) return tokenizer->end_of_text();
-  return config.vocab >= kGpt2VocabSize ? std::optional(kGpt2EndOfText) : std::nullopt;
-}
-
-std::string write_model(const Path& folder, const ParameterTable& table, const SaveOptions& options,
-                        const std::function<void(const ParameterInfo&, SafetensorsWriter&)>& write_values) {
-  SafetensorsHeader header = {.metadata = {{"format", "pt"}}};
-  for (const ParameterInfo& parameter : table.entries()) {
-    header.tensors.push_back(
-        stored_tensor(std::string(kBodyPrefix) + parameter.name, options.dtype, stored_shape(parameter)));
-  }
-  SafetensorsWriter writer(folder / kWeightsFile, header);
-  for (const ParameterInfo& parameter : table.entries()) write_values(parameter, writer);
-
-  const ConfigExtras extras = {.dtype = options.dtype,
-                               .end_of_text = end_of_text_for(table.config(), options.tokenizer),
-                               .dropout = options.dropout};
-  File(folder / "config.json", File::Mode::create).write(config_json_text(table.config(), extras));
-  if (options.tokenizer != nullptr) options.tokenizer->save(folder);
-  return writer.finish();
 }
 
 }  // namespace
@@ -246,21 +207,6 @@ ValueSource ModelFiles::values() const {
   };
 }
 
-ReadOnlyWeights::ReadOnlyWeights(Backend& backend, const ModelFiles& files) {
-  const ParameterTable table(files.config());
-  if (!can_map(backend.traits(), files, table)) {
-    load(backend, files, table);
-    return;
-  }
-  views_ = table.bind([&](const ParameterInfo& parameter) {
-    const FileTensor& tensor = files.tensor(parameter);
-    const MappedFile& mapping = mappings_.try_emplace(tensor.file.get(), *tensor.file).first->second;
-    // Tensor has no const form; these are only read.
-    auto* const data = const_cast<std::byte*>(mapping.bytes().data()) + tensor.stored.offset;
-    return Tensor{data, tensor.dtype(), parameter.rows, parameter.columns};
-  });
-}
-
 void load_values(Backend& backend, const ValueSource& values, const Weights& weights) {
   std::vector<float> piece(kPieceValues);
   for (const ParameterInfo& parameter : weights.table().entries()) {
@@ -270,59 +216,6 @@ void load_values(Backend& backend, const ValueSource& values, const Weights& wei
     });
   }
   weights.refresh_narrow(backend);
-}
-
-// Matrices are narrowed a piece at a time, so their f32 values never exist all at once.
-void ReadOnlyWeights::load(Backend& backend, const ModelFiles& files, const ParameterTable& table) {
-  constexpr int64_t kAlignment = 64;
-  int64_t vector_values = 0;
-  for (const ParameterInfo& parameter : table.entries()) {
-    if (!parameter.is_matrix) vector_values += round_up(parameter.count(), kAlignment);
-  }
-  const Tensor matrices = loaded_.emplace_back(backend, backend.traits().matrices, table.size());
-  const Tensor vectors = loaded_.emplace_back(backend, DType::f32, vector_values);
-  const Storage staging(backend, DType::f32, kPieceValues);
-  int64_t used = 0;
-  views_ = table.bind([&](const ParameterInfo& parameter) {
-    const FileTensor& stored = files.tensor(parameter);
-    const Tensor target =
-        parameter.is_matrix ? parameter.in(matrices) : vectors.slice(used, parameter.count());
-    if (!parameter.is_matrix) used += round_up(parameter.count(), kAlignment);
-    if (target.dtype == DType::f32 || target.dtype == stored.dtype()) {
-      stored.load(backend, 0, target.slice(0, parameter.count()));
-      return target;
-    }
-    for_each_piece(parameter.count(), [&](int64_t first, int64_t length) {
-      stored.load(backend, first, staging.slice(0, length));
-      backend.run(Copy{.source = staging.slice(0, length), .target = target.slice(first, length)});
-    });
-    return target;
-  });
-  backend.finish();
-}
-
-void save_model(const Path& folder, const ModelConfig& config, const ValueSource& values,
-                const SaveOptions& options) {
-  std::vector<float> wide(kPieceValues);
-  std::vector<float> stored(kPieceValues);
-  write_model(folder, ParameterTable(config), options,
-              [&](const ParameterInfo& parameter, SafetensorsWriter& writer) {
-                for_each_piece(parameter.count(), [&](int64_t first, int64_t length) {
-                  const std::span piece = std::span(wide).first(length);
-                  values(parameter, first, piece);
-                  if (options.dtype == DType::f16) check_fits_f16(parameter, piece);
-                  convert(DType::f32, piece.data(), options.dtype, stored.data(), length);
-                  writer.write(stored.data(), length * size_of(options.dtype));
-                });
-              });
-}
-
-std::string save_model(const Path& folder, const ParameterTable& table, const Tensor& flat,
-                       const TensorOutlet& outlet, SaveOptions options) {
-  options.dtype = flat.dtype;
-  return write_model(folder, table, options, [&](const ParameterInfo& parameter, SafetensorsWriter& writer) {
-    outlet(flat.slice(parameter.offset, parameter.count()), writer);
-  });
 }
 
 }  // namespace gptsmith

@@ -1,15 +1,14 @@
-// Models on disk, as Hugging Face GPT-2 folders. Nothing here holds a second copy of the weights.
+// Reading models on disk, which are Hugging Face GPT-2 folders. Nothing here holds a second copy of the
+// weights.
 #pragma once
 
 #include <functional>
-#include <list>
 #include <map>
 #include <memory>
 #include <optional>
 #include <span>
 #include <string>
 
-#include "io/mapped_file.h"
 #include "io/model_location.h"
 #include "model/tensor_files.h"
 #include "model/weights.h"
@@ -19,6 +18,7 @@ namespace gptsmith {
 class Tokenizer;
 
 constexpr const char* kWeightsFile = "model.safetensors";
+constexpr std::string_view kBodyPrefix = "transformer.";  // Of the tensors' names.
 
 // Fills `out` with one parameter's values, from its element `first` on.
 using ValueSource = std::function<void(const ParameterInfo& parameter, int64_t first, std::span<float> out)>;
@@ -63,37 +63,6 @@ class ModelFiles {
   std::map<std::string, FileTensor> tensors_;  // By ParameterInfo::name.
 };
 
-// Weights that are only read. If the back end can use the files' bytes as they lie, they are mapped, which
-// costs no time and shares them between processes. Then the token table has no padding.
-class ReadOnlyWeights {
- public:
-  ReadOnlyWeights(Backend& backend, const ModelFiles& files);
-
-  const Parameters& views() const { return views_; }
-  bool is_mapped() const { return !mappings_.empty(); }
-
- private:
-  void load(Backend& backend, const ModelFiles& files, const ParameterTable& table);
-
-  std::map<const File*, MappedFile> mappings_;
-  std::list<Storage> loaded_;  // The matrices, and the vectors.
-  Parameters views_;
-};
-
 void load_values(Backend& backend, const ValueSource& values, const Weights& weights);
-
-struct SaveOptions {
-  DType dtype = DType::f32;  // Or bf16 or f16.
-  const Tokenizer* tokenizer = nullptr;
-  double dropout = 0;  // Recorded in config.json.
-};
-
-// Writes config.json, model.safetensors and the tokenizer's files into `folder`, which must exist and which
-// the caller syncs (see StagedFolder). Equal weights give equal bytes.
-void save_model(const Path& folder, const ModelConfig& config, const ValueSource& values,
-                const SaveOptions& options = {});
-// The same for a flat buffer that `table` lays out, in its own type. Returns model.safetensors' checksum.
-std::string save_model(const Path& folder, const ParameterTable& table, const Tensor& flat,
-                       const TensorOutlet& outlet, SaveOptions options = {});
 
 }  // namespace gptsmith

@@ -16,7 +16,7 @@ void DeviceSettings::declare(Flags& flags) {
       .between(1, 1024);
   flags
       .text("kernels", kernels,
-            "The code path, such as avx2, or tiled with --device cuda; by default, the best")
+            "The code path, such as avx2, or tiled with --device cuda; auto undoes a run's stored choice")
       .shown_as("NAME");
 }
 

@@ -37,7 +37,8 @@ MemoryPlan fit_in_budget(MemorySettings& settings, MemoryGauge& gauge, const Bud
     request.recompute.reset();
     plan = best_plan(gauge, request, budget.bytes);
   }
-  if (!plan) throw InputError("{}", explain_shortage(request, gauge, budget));
+  if (!plan)
+    throw InputError("{} gptsmith plan shows where memory goes.", explain_shortage(request, gauge, budget));
   settings.micro_batch = plan->layout.micro_batch;
   settings.head_rows = plan->layout.head_rows;
   settings.recompute = policy_text(plan->layout.recompute);
@@ -70,8 +71,11 @@ std::string explain_shortage(const LayoutRequest& request, MemoryGauge& gauge, c
   };
   suggest("with --optimizer-state bf16",
           least.needed_bytes() - state_bytes(gauge.shape()) + state_bytes(narrow));
-  return text +
-         "\n  A shorter --context or a smaller model needs less too. gptsmith plan shows where memory goes.";
+  if (budget.sharers > 1) {
+    text += fmt::format("\n  That is for {} ranks that share one host's memory, at {} each.", budget.sharers,
+                        format_bytes(least.needed_bytes()));
+  }
+  return text + "\n  A shorter --context or a smaller model needs less too.";
 }
 
 std::string describe_layout(const StepLayout& layout) {

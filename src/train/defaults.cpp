@@ -16,7 +16,7 @@ constexpr double kDefaultSeconds = 180;
 constexpr double kMostEpochs = 6;  // Past this, a model that was sized for its data mostly memorises it.
 
 // The reference run: GPT-2 124M on 10B tokens.
-constexpr double kReferenceTokens = 1e10;
+constexpr double kReferenceTokens = 9.8e9;  // Once a validation split is taken off.
 constexpr double kReferenceBatch = 524288;
 constexpr double kReferenceRate = 6e-4;
 constexpr double kReferenceWidth = 768;
@@ -135,8 +135,8 @@ StepShape resolve_batch(StepSettings& settings, const ModelConfig& model, std::o
   shape.rows = tokens / shape.window;
   if (shape.rows < shape.lanes) {
     throw InputError(
-        "--batch-tokens {} makes {} rows, too few for {} lanes; use at least {}, or fewer --lanes", tokens,
-        shape.rows, shape.lanes, shape.lanes * shape.window);
+        "--batch-tokens {} does not make a row for each of {} lanes; use at least {}, or fewer --lanes",
+        tokens, shape.lanes, shape.lanes * shape.window);
   }
   return shape;
 }
@@ -163,7 +163,10 @@ void resolve_rate(RateSettings& rate, int64_t steps, const StepShape& shape, boo
   // Three digits keep the stored setting readable.
   const double peak = fill(rate.peak, parse_number(fmt::format("{:.3g}", wanted)));
   if (fill(rate.floor, parse_number(fmt::format("{:.12g}", peak / 10))) > peak) {
-    throw InputError("--min-lr {} is above --lr {}", *rate.floor, peak);
+    throw InputError(
+        "--min-lr is {}, which is above --lr {}. If it comes from --config or the stored run, add --min-lr "
+        "{:.3g}",
+        *rate.floor, peak, peak / 10);
   }
   // From scratch, AdamW never makes up for a hasty start.
   fill(rate.warmup, std::min(kReferenceWarmup, steps / (is_muon || is_pretrained ? 20 : 4)));

@@ -13,7 +13,8 @@ constexpr int64_t kLeastHistory = 20;  // Fewer steps give no deviation worth tr
 constexpr int kMostComputations = 5;
 
 // A smooth run has so small a deviation that harmless wobbles pass any z-score. A spike must also be large.
-constexpr double kLeastLossRise = 0.25;  // In nats.
+constexpr double kLeastLossRise = 0.25;   // In nats.
+constexpr double kTokenLossScatter = 12;  // The loss of a few tokens swings by this over their count's root.
 constexpr double kLeastNormRatio = 4;
 constexpr double kLeastSpikeNorm = 1;
 
@@ -104,7 +105,8 @@ std::string Guards::suspicion(const StepGradient& gradient) const {
   const GuardState& guards = state_.guards;
   if (settings_.spike_z == 0 || std::ssize(guards.losses) < std::min(kLeastHistory, settings_.spike_window))
     return "";
-  if (stands_out(gradient.loss, guards.losses, settings_.spike_z, kLeastLossRise)) {
+  const double scatter = kTokenLossScatter / std::sqrt(static_cast<double>(gradient.scored_tokens) + 1);
+  if (stands_out(gradient.loss, guards.losses, settings_.spike_z, std::clamp(scatter, kLeastLossRise, 1.0))) {
     return fmt::format("a spike in the loss, to {:.4g} from {:.4g}", gradient.loss, guards.losses.back());
   }
   std::vector<double> log_norms(guards.gradient_norms.size());

@@ -136,11 +136,13 @@ bool Keeper::save_if_due(const SaveOccasion& occasion) {
   state_.is_routine =
       is_requested || occasion.is_last || (step > 0 && saving.every > 0 && step % saving.every == 0);
   state_.is_milestone = saving.is_milestone(step);
-  const bool is_best = step > 0 && state_.val_loss && state_.best_step == step;
-  if (!state_.is_routine && !state_.is_milestone && !is_best) return false;
+  const bool is_best = state_.val_loss && state_.best_step == step;
+  // Pretrained weights may move or change before a rewind wants them again.
+  const bool is_origin = step == 0 && plan_.settings.step.model.from;
+  if (!state_.is_routine && !state_.is_milestone && !is_best && !is_origin) return false;
 
   state_.optimizer_updates = trainer_.optimizer().updates();
-  if (!state_.anchor_batch && occasion.rewind_reach > 0) state_.anchor_batch = state_.batch;
+  if (!state_.anchor_batch && needs_anchor(occasion)) state_.anchor_batch = state_.batch;
   const Stopwatch clock;
   writer_.start({.tensors = tensors(),
                  .state = state_,
@@ -162,9 +164,14 @@ void Keeper::release_tensors() {
   waited_seconds_ += clock.seconds();
 }
 
+// Whether a rewind would need a checkpoint. Random initial weights can be drawn again instead.
+bool Keeper::needs_anchor(const SaveOccasion& occasion) const {
+  return occasion.rewind_reach && (*occasion.rewind_reach > 0 || plan_.settings.step.model.from);
+}
+
 Retention Keeper::retention(const SaveOccasion& occasion) const {
   const SaveSettings& saving = plan_.settings.saving;
-  const bool may_rewind = occasion.rewind_reach > 0 && state_.step < plan_.settings.length.steps;
+  const bool may_rewind = needs_anchor(occasion) && state_.step < plan_.settings.length.steps;
   return {.keep = saving.keep,
           .milestone_weights_only = saving.milestone_weights_only,
           .rewind_batch = may_rewind ? occasion.rewind_reach : std::nullopt};

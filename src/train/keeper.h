@@ -46,6 +46,7 @@ class Keeper {
   void initialize();
   void reconcile_state();
   bool poll_for_request();
+  bool needs_anchor(const SaveOccasion& occasion) const;
   Retention retention(const SaveOccasion& occasion) const;
 
   Backend& backend_;

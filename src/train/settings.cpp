@@ -12,6 +12,7 @@ void ModelSettings::declare(Flags& flags) {
   flags.count("layers", layers, "Transformer blocks").between(1, kMaxLayers);
   flags.count("heads", heads, "Attention heads; they must divide the width").between(1, kMaxWidth);
   flags.count("width", width, "Channels of the residual stream").between(1, kMaxWidth);
+  for (const char* whole : {"size", "from"}) flags.overrides(whole, {"layers", "heads", "width"});
   flags.count("context", context, "Tokens in a row; with --from, at most the model's")
       .between(1, kMaxContext);
 }

@@ -8,16 +8,11 @@
 
 #include "core/error.h"
 #include "io/files.h"
+#include "train/named_paths.h"
 #include "train/stored_settings.h"
 
 namespace gptsmith {
 namespace {
-
-// So that --resume works from any folder. A name that is not a folder here is the hub's, or an error to come.
-void make_absolute(std::optional<std::string>& path) {
-  if (path && is_folder(*path)) path = std::filesystem::absolute(*path).lexically_normal().string();
-  if (path && path->size() > 1 && path->ends_with('/')) path->pop_back();
-}
 
 void refuse_resuming_a_model(const Path& folder) {
   if (!is_file(folder / "config.json")) return;
@@ -46,6 +41,7 @@ RunStart::RunStart(const StartSettings& start, TrainSettings& settings, Flags& f
     : settings_(settings), communicator_(communicator), folder_(settings.out.value()) {
   read_allowed_changes(start, flags);
   if (start.resume) refuse_resuming_a_model(folder_);
+  if (const auto loss = lost_checkpoints(folder_)) throw InputError("{}", *loss);
   is_restart_ = start.resume && holds_run(folder_);
   if (!is_restart_) require_room_for_run(folder_);
   if (is_restart_) find_own_checkpoint();
@@ -54,21 +50,46 @@ RunStart::RunStart(const StartSettings& start, TrainSettings& settings, Flags& f
   const bool has_settings = is_restart_ && is_file(folder_ / kSettingsFile);
   is_branch_ = start.branch && !has_settings;
   if (is_branch_ && !point_.checkpoint) find_branch_point(*start.branch);
-  if (has_settings || point_.checkpoint) {
-    stored_ = read_settings(has_settings ? folder_ / kSettingsFile : point_.checkpoint->settings_file());
-    if (is_branch_) plan_decay(flags);
-    adopt_settings(*stored_, settings, flags);
-    if (!is_folder(*settings.data)) {
-      throw InputError("the run's data is not at {}. Say with --data where it is", *settings.data);
-    }
-  }
+  if (has_settings || point_.checkpoint) adopt_stored_settings(flags);
   if (!settings.data) {
     if (start.resume)
       throw InputError("{} holds no run to resume. To start one, add --data", folder_.string());
     throw InputError("--data is required: {}", flags.at("data").help);
   }
-  make_absolute(settings.data);
-  make_absolute(settings.step.model.from);
+  pin_paths(settings);
+}
+
+void RunStart::adopt_stored_settings(Flags& flags) {
+  const Checkpoint* checkpoint = point_.checkpoint ? &*point_.checkpoint : nullptr;
+  TrainSettings& stored = stored_.emplace(settings_of_run(folder_, checkpoint));
+  const bool is_edited = checkpoint != nullptr && !is_branch_ && was_edited(folder_ / kSettingsFile, stored);
+  if (is_branch_) plan_decay(flags);
+  leave_old_device();
+  adopt_settings(stored, settings_, flags);
+  // An edit of RUN/config.toml asks for a change as a flag does, and needs the same permission.
+  if (is_edited) stored = read_settings(checkpoint->settings_file());
+
+  std::optional<std::string>& from = settings_.step.model.from;
+  const std::optional<std::string>& pinned = stored.step.model.from;
+  if (from && pinned && may_be_same_model(*from, *pinned)) {
+    // Until the first checkpoint the weights are still needed, from wherever they are now.
+    from = checkpoint != nullptr || is_folder(*pinned) ? *pinned : pinned_model(*from);
+    stored.step.model.from = from;
+  }
+  if (!is_folder(settings_.data.value()))
+    throw InputError("the run's data is not at {}. Say with --data where it is", *settings_.data);
+}
+
+// A run that is sent to the other kind of device takes that one's best for what it lacks.
+void RunStart::leave_old_device() {
+  const Device wanted = settings_.step.device.device;
+  DeviceSettings& old = stored_->step.device;
+  if (wanted == Device::automatic) return;
+  if ((wanted == Device::cuda) != (old.device == Device::cuda)) old.kernels.reset();
+  if (old.precision == (wanted == Device::cuda ? Precision::int16 : Precision::tf32)) {
+    old.precision = Precision::automatic;
+    allowed_.emplace_back("precision");
+  }
 }
 
 void RunStart::read_allowed_changes(const StartSettings& start, const Flags& flags) {
@@ -79,6 +100,8 @@ void RunStart::read_allowed_changes(const StartSettings& start, const Flags& fla
     std::istringstream stream(names);
     for (std::string name; std::getline(stream, name, ',');) {
       allowed_.push_back(name == "epochs" || name == "tokens" ? "steps" : flags.at(name).name);
+      if (name == "lr") allowed_.emplace_back("min-lr");
+      if (name == "schedule") allowed_.emplace_back("decay-steps");
     }
   }
 }
@@ -172,8 +195,10 @@ void RunStart::check_settings() const {
   std::vector<std::string> descriptions;
   for (const SettingChange& change : changed_mathematics(*stored_, settings_)) {
     if (std::ranges::count(kFixed, change.name) > 0) {
-      throw InputError("{}, but the model and its optimizer cannot change within a run. Choose another --out",
-                       change.describe());
+      throw InputError(
+          "{}, but the model and its optimizer cannot change within a run. Leave out --{}, or choose another "
+          "--out",
+          change.describe(), change.name);
     }
     if (allows(change.name)) continue;
     names.push_back(change.name);

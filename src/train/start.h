@@ -45,6 +45,8 @@ class RunStart {
   void find_own_checkpoint();
   void find_branch_point(const std::string& source);
   void plan_decay(const Flags& flags);
+  void adopt_stored_settings(Flags& flags);
+  void leave_old_device();
   void read_allowed_changes(const StartSettings& start, const Flags& flags);
   void check_data(const Dataset& dataset) const;
   void check_settings() const;

@@ -6,9 +6,11 @@
 #include <array>
 #include <map>
 
+#include "core/console.h"
 #include "core/error.h"
 #include "io/checksum.h"
 #include "io/config_file.h"
+#include "io/files.h"
 
 namespace gptsmith {
 namespace {
@@ -45,7 +47,8 @@ std::string settings_text(TrainSettings settings) {
   settings.step.ranks.reset();
   Flags flags;
   settings.declare(flags);
-  return config_text(flags);
+  return fmt::format("# A gptsmith run. Checksum of its mathematics: {}\n{}", mathematics_identity(settings),
+                     config_text(flags));
 }
 
 TrainSettings read_settings(const Path& file) {
@@ -55,11 +58,27 @@ TrainSettings read_settings(const Path& file) {
   read_config_file(file, flags);
   for (const char* name : {"data", "context", "batch-tokens", "steps", "lr", "min-lr", "warmup"}) {
     if (!flags.given(name)) {
-      throw InputError("{} lacks {}. Restore it from the config.toml of the newest checkpoint", file.string(),
-                       name);
+      throw InputError("{} is not whole: it lacks {}", file.string(), name);
     }
   }
   return settings;
+}
+
+TrainSettings settings_of_run(const Path& run, const Checkpoint* checkpoint) {
+  try {
+    return read_settings(run / kSettingsFile);
+  } catch (const NewerFormatError&) {
+    throw;
+  } catch (const InputError& error) {
+    if (checkpoint == nullptr) throw;
+    if (is_file(run / kSettingsFile))
+      warn("{}. Using {} instead", error.what(), checkpoint->settings_file().string());
+    return read_settings(checkpoint->settings_file());
+  }
+}
+
+bool was_edited(const Path& file, const TrainSettings& settings) {
+  return !is_file(file) || read_file(file).find(mathematics_identity(settings)) == std::string::npos;
 }
 
 void adopt_settings(TrainSettings stored, TrainSettings& settings, Flags& flags) {
@@ -81,7 +100,7 @@ void adopt_settings(TrainSettings stored, TrainSettings& settings, Flags& flags)
   stored.declare(stored_flags);
   for (const Flag& flag : stored_flags.all()) {
     const std::vector<std::string> values = flag.values();
-    if (!values.empty() && !flags.given(flag.name)) flags.set(flag.name, values, Flag::Source::file);
+    if (!values.empty() && !flags.given(flag.name)) flags.set(flag.name, values, Flag::Source::stored_run);
   }
   Precision& precision = settings.step.device.precision;
   if (precision == Precision::automatic) precision = stored.step.device.precision;

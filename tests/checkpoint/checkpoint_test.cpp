@@ -115,15 +115,16 @@ TEST(Checkpoint, ANewerFormatIsRefusedAndNotPassedOver) {
   EXPECT_THROW(find_resume_point(run.path()), NewerFormatError);
 }
 
-// A letter a checkpoint, ten batches apart: routine, milestone, both (x), or saved as the best so far (b; B
-// is the best of all). The result has k for kept, w for weights only, and a dot for removed.
+// A letter a checkpoint, ten batches apart: routine, milestone, both (x), weights only, or saved as the best
+// so far (b; B is the best of all). The result has k for kept, w for weights only, and a dot for removed.
 std::string fates_of(std::string_view kinds, const Retention& retention) {
-  std::vector<RunState> states;
+  std::vector<Saved> states;
   for (const char kind : kinds) {
-    states.push_back({.batch = 10 * std::ssize(states),
-                      .is_routine = kind == 'r' || kind == 'x',
-                      .is_milestone = kind == 'm' || kind == 'x'});
-    if (kind == 'b' || kind == 'B') states.back().val_loss = kind == 'B' ? 1 : 2;
+    states.push_back({.state = {.batch = 10 * std::ssize(states),
+                                .is_routine = kind == 'r' || kind == 'x',
+                                .is_milestone = kind == 'm' || kind == 'x' || kind == 'w'},
+                      .has_optimizer = kind != 'w'});
+    if (kind == 'b' || kind == 'B') states.back().state.val_loss = kind == 'B' ? 1 : 2;
   }
   std::string letters;
   for (const Fate fate : decide_fates(states, retention))
@@ -139,6 +140,7 @@ TEST(Retention, KeepsTheLastTheBestTheMilestonesAndWhatARewindNeeds) {
   EXPECT_EQ(fates_of("bbB", {.keep = 2}), ".kk");
   EXPECT_EQ(fates_of("bbB", {.keep = 1}), "..k");
   EXPECT_EQ(fates_of("rrrrrr", {.keep = 1, .rewind_batch = 15}), ".kk..k");
+  EXPECT_EQ(fates_of("mwwmm", {.keep = 1, .milestone_weights_only = true, .rewind_batch = 15}), "kwwkk");
 }
 
 TEST(BatchOfStep, PassesOverSkipsAndOverlappingCuts) {

@@ -84,7 +84,7 @@ def test_resume_reaches_the_unbroken_bits(trial, kind, start, stop):
 def test_all_is_durable_before_it_is_named_and_before_anything_goes(trial):
     """A power cut loses what was not synced, which killing the process cannot show."""
     calls = trial.calls("ordered", start=6, stop=8)
-    staging = "checkpoints/.next.partial-save"
+    staging = "checkpoints/.8.partial-save"
     commit = calls.index(f"rename {staging} checkpoints/step-000008")
     dirty = set()
     for verb, path, *_ in map(str.split, calls[:commit]):

@@ -49,6 +49,26 @@ def test_a_run_resumes_exactly_on_the_gpu_and_closely_on_the_cpu(emulated, tiny_
     assert moved["val_loss"] == pytest.approx(whole["val_loss"], rel=1e-2)
 
 
+def test_a_run_in_the_cpus_own_precision_moves_to_the_gpu(emulated, tiny_data, tmp_path):
+    flags = [
+        "--steps",
+        2,
+        "--eval-every",
+        0,
+        "--sample-every",
+        0,
+        "--precision",
+        "int16",
+        "--kernels",
+        "portable",
+    ]
+    emulated("train", "--data", tiny_data, *TINY, *flags, "--out", tmp_path, "--stop-at", 1)
+    assert (
+        "--precision was int16 and is now bf16"
+        in emulated("train", "--out", tmp_path, "--resume", "--device", "cuda").stderr
+    )
+
+
 @pytest.mark.parametrize(
     ("command", "key"),
     [

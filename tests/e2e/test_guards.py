@@ -1,6 +1,7 @@
 """Spikes, rewinds and divergence, in whole runs."""
 
 import random
+import shutil
 
 import numpy as np
 import pytest
@@ -59,6 +60,25 @@ def test_a_rewind_ends_alike_whichever_checkpoints_exist(gptsmith, poisoned, tmp
     for name in ("many", "broken"):
         assert bits_of(tmp_path / name) == bits_of(tmp_path / "none")
         assert history_of(tmp_path / name) == history_of(tmp_path / "none")
+
+
+def test_weights_only_milestones_leave_a_rewind_its_checkpoint(gptsmith, poisoned, tmp_path):
+    train = poisoned(12)
+    gptsmith(*train, "--out", tmp_path / "none")
+    gptsmith(*train, "--out", tmp_path / "run", "--milestone-every", 3, "--milestone-weights-only")
+    assert bits_of(tmp_path / "run") == bits_of(tmp_path / "none")
+
+
+def test_a_rewind_does_not_need_the_pretrained_model_again(gptsmith, poisoned, tmp_path):
+    train = poisoned(12)
+    gptsmith(*train, "--out", tmp_path / "base", "--stop-at", 40)
+    train += ["--from", tmp_path / "base", "--rewind-steps", 120, "--resume", "--out"]
+    gptsmith(*train, tmp_path / "whole")
+    assert "rewind" in events_of(tmp_path / "whole")
+    gptsmith(*train, tmp_path / "broken", "--stop-at", 5)
+    shutil.rmtree(tmp_path / "base")
+    gptsmith(*train, tmp_path / "broken")
+    assert bits_of(tmp_path / "broken") == bits_of(tmp_path / "whole")
 
 
 def test_a_lasting_change_is_accepted_when_the_rewinds_run_out(gptsmith, poisoned, tmp_path):

@@ -120,13 +120,15 @@ def test_a_killed_rank_ends_all_four_and_three_finish_the_run(command, alone, tm
     assert_same_run(tmp_path / "run", alone)
 
 
-@pytest.mark.parametrize("by_mpirun", [True, False])
-def test_a_signal_to_one_rank_or_to_the_launcher_saves_on_all(command, alone, tmp_path, by_mpirun):
+@pytest.mark.parametrize(
+    ("by_mpirun", "stop"), [(True, signal.SIGTERM), (False, signal.SIGTERM), (False, signal.SIGHUP)]
+)
+def test_a_signal_to_one_rank_or_to_the_launcher_saves_on_all(command, alone, tmp_path, by_mpirun, stop):
     run = tmp_path / "run"
     process = start_until([*LOCAL, "-n", "2", *command()] if by_mpirun else command("--ranks", 2), run, 3)
-    os.kill(rank_pid(process, 1) if by_mpirun else process.pid, signal.SIGTERM)
+    os.kill(rank_pid(process, 1) if by_mpirun else process.pid, stop)
     process.communicate(timeout=30)
-    assert process.returncode == 128 + signal.SIGTERM
+    assert process.returncode == 128 + stop
     assert (run / "latest").resolve().name == f"step-{column(run, 'loss')[-1][0]:06}"
     subprocess.run(command("--resume"), capture_output=True, check=True)
     assert_same_run(run, alone)

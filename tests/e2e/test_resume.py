@@ -127,6 +127,53 @@ def test_changed_mathematics_is_refused_by_name(gptsmith, unbroken, run, flags, 
     assert (run / "config.toml").read_text() == (unbroken / "config.toml").read_text()
 
 
+def test_an_edit_of_the_stored_settings_needs_the_same_permission(gptsmith, run):
+    settings = run / "config.toml"
+    settings.write_text(settings.read_text().replace("\nsteps = 30", "\nsteps = 32"))
+    resume = ["train", "--out", run, "--resume"]
+    assert "--steps was 30 and is now 32" in gptsmith.refuses(*resume)
+    gptsmith(*resume, "--allow-change", "steps", "--stop-at", 30)
+    assert gptsmith.json(*resume)["step"] == 32
+
+    settings.write_text(settings.read_text().replace("version = 1", "version = 2"))
+    assert "format version 2" in gptsmith.refuses(*resume)
+
+
+def test_damaged_settings_are_taken_from_the_checkpoint(gptsmith, unbroken, run):
+    (run / "config.toml").write_text('data = "/cut sh')
+    assert "instead" in gptsmith("train", "--out", run, "--resume").stderr
+    assert (run / "config.toml").read_text() == (unbroken / "config.toml").read_text()
+
+
+def test_a_run_whose_checkpoints_are_gone_does_not_start_again(gptsmith, unbroken, run):
+    for step in steps_of(run):
+        shutil.rmtree(checkpoint_of(run, step))
+    assert "step-000030 is missing" in gptsmith.refuses("train", "--out", run, "--resume")
+    assert "step-000030 is missing" in gptsmith("inspect", run, status=2).stderr
+    assert log_of(run) == log_of(unbroken)
+
+
+def test_from_is_pinned_to_a_checkpoint(gptsmith, train, unbroken, tmp_path):
+    base, run = tmp_path / "base", tmp_path / "run"
+    train(base, "--steps", 8, "--stop-at", 4)
+    flags = ["--from", base, "--steps", 6, "--resume"]
+    train(run, *flags, "--stop-at", 2)
+    gptsmith("train", "--out", base, "--resume")
+    assert "Leave out --from" in train(run, *flags, "--from", unbroken, status=2).stderr
+    train(run, *flags)
+    gptsmith("train", "--config", run / "config.toml", "--out", tmp_path / "again")
+    assert bits_of(tmp_path / "again") == bits_of(run)
+
+
+def test_the_pretrained_model_stays_the_best_until_it_is_beaten(train, unbroken, tmp_path):
+    train(tmp_path, "--from", unbroken, "--steps", 4, "--lr", 1, "--eval-every", 2)
+    assert (tmp_path / "best").resolve() == checkpoint_of(tmp_path, 0)
+
+
+def test_a_size_on_the_command_line_wins_over_a_files_shape(gptsmith, unbroken):
+    assert gptsmith.json("plan", "--config", unbroken / "config.toml", "--size", "gpt2")["parameters"] > 85e6
+
+
 def test_a_copy_without_links_resumes_and_a_lower_keep_frees_room_at_once(gptsmith, unbroken, tmp_path):
     run = shutil.copytree(unbroken, tmp_path / "run")
     gptsmith("train", "--out", run, "--resume", "--keep", 1)
@@ -239,7 +286,7 @@ def await_line(process, words):
     assert any(words in line for line in process.stderr)
 
 
-@pytest.mark.parametrize("stop", [signal.SIGTERM, signal.SIGINT])
+@pytest.mark.parametrize("stop", [signal.SIGTERM, signal.SIGINT, signal.SIGHUP])
 def test_signals_save(gptsmith, start, tmp_path, stop):
     process = start(tmp_path)
     await_line(process, "loss")

@@ -23,3 +23,8 @@ def test_a_stored_run_resumes(gptsmith, tmp_path, version):
     unbroken = map(json.loads, (folder / "unbroken.jsonl").read_text().splitlines())
     # Not by bits, because another processor rounds differently.
     assert figures_of(history_of(folder / "run")) == pytest.approx(figures_of(unbroken), rel=1e-4)
+    # If these differed, the run would take it for a change of its settings.
+    before, after = (
+        json.loads((run / "run/latest/state.json").read_text()) for run in (STORED / version, folder)
+    )
+    assert (after["settings_identity"], after["order"]) == (before["settings_identity"], before["order"])

@@ -7,6 +7,8 @@
 
 #include "io/files.h"
 #include "model/average.h"
+#include "model/read_only_weights.h"
+#include "model/save_model.h"
 #include "support/reference_backend.h"
 #include "support/refusal.h"
 #include "support/temporary_folder.h"

@@ -16,7 +16,7 @@
 #include "io/safetensors.h"
 #include "memory/rehearsal.h"
 #include "model/gpt2.h"
-#include "model/model_files.h"
+#include "model/save_model.h"
 
 namespace gptsmith {
 namespace {

@@ -105,7 +105,7 @@ class MpiWorld final : public World {
   int ranks_on_host() const override { return ranks_on_host_; }
   int core_sharers() const override { return core_sharers_; }
 
-  double timeout_seconds() const override { return timeout_seconds_; }
+  void set_timeout(double seconds) override { timeout_seconds_ = seconds; }
 
   void sum(std::span<double> values) override {
     const std::scoped_lock lock(mutex_);
