@@ -109,7 +109,7 @@ void add_attention_cases(Cases& cases) {
                                                                                    {2, 64, {130, 130}},
                                                                                    {1, 64, {3, 270, 33}},
                                                                                    {1, 128, {70, 19}},
-                                                                                   {1, 80, {40, 40}},
+                                                                                   {1, 80, {40, 200}},
                                                                                    {1, 8, {530}}})) {
     cases.add("Attention, " + shape.name(), [=](Trial& t) { check_attention(t, shape); });
   }

@@ -61,6 +61,7 @@ void add_simd_paths(std::vector<CodePath>& paths) {
   paths.back().fp32 = assemble_512_bit_kernel(WordProduct::fp32);
   if (!cpu.has(Cpu::tAVX512_VNNI)) return;
   extend(paths, "avx512-vnni", Precision::int16, assemble_512_bit_kernel(WordProduct::vnni));
+  paths.back().has_wide_vnni = true;
   if (!cpu.has(Cpu::tAVX512_BF16)) return;
   // int16 stays the choice here: VNNI does as many products in an instruction, and with less error.
   extend(paths, "avx512-bf16", Precision::bf16, assemble_512_bit_kernel(WordProduct::bf16));

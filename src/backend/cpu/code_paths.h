@@ -22,6 +22,7 @@ struct CodePath {
   MicroKernel int16;
   MicroKernel bf16;
   Precision fastest = Precision::fp32;
+  bool has_wide_vnni = false;
 };
 
 // The paths that this processor can run and that passed the self-check, the best first.

@@ -12,6 +12,7 @@ struct Configuration {
   int threads = 1;
   Precision precision = Precision::fp32;
   MicroKernel micro_kernel;
+  bool int16_attention = false;  // Needs AVX-512 with VNNI.
 };
 
 // Takes denormal numbers for zero on this thread while it lives. One of them can cost 150 cycles.
@@ -37,6 +38,8 @@ class Context {
   int threads() const { return configuration_.threads; }
   Precision precision() const { return configuration_.precision; }
   const MicroKernel& micro_kernel() const { return configuration_.micro_kernel; }
+  bool int16_attention() const { return configuration_.int16_attention; }
+  bool only_measures() const { return pool_ == nullptr; }
 
   // Calls body(task, thread) for each task. `thread` may pick scratch memory but must not affect a result.
   template <typename Body>

@@ -27,7 +27,8 @@ Configuration configure(const Options& options, const CodePath& path) {
   const Precision precision = options.precision == Precision::automatic ? path.fastest : options.precision;
   return {.threads = std::max(options.threads, 1),
           .precision = precision,
-          .micro_kernel = path.micro_kernel(precision)};
+          .micro_kernel = path.micro_kernel(precision),
+          .int16_attention = precision != Precision::fp32 && path.has_wide_vnni};
 }
 
 Traits traits_of(const Configuration& configuration, const CodePath& path, DType matrices) {
@@ -36,9 +37,7 @@ Traits traits_of(const Configuration& configuration, const CodePath& path, DType
           .useful_tokens = std::max<int64_t>(4096, int64_t{256} * configuration.threads),
           .useful_head_rows = 1024,
           .flops_per_byte = 10,
-          .usual_flops =
-              configuration.precision != Precision::fp32 && configuration.micro_kernel.columns >= 32 ? 1e11
-                                                                                                     : 5e10,
+          .usual_flops = configuration.precision != Precision::fp32 && path.has_wide_vnni ? 1e11 : 5e10,
           .workspace_bytes = [configuration, run = path.instructions.run](const Operation& operation) {
             Context rehearsal(configuration);
             run(rehearsal, operation);

@@ -20,14 +20,20 @@ class QueryBlock {
         totals_(scratch.take(kQueryBlock)),
         keys_(scratch.take(kKeyBlock * shape.stride)),
         values_(scratch.take(kKeyBlock * shape.stride)),
-        scores_(scratch.take(kKeyBlock * kStrip)) {}
+        scores_(scratch.take(kKeyBlock * kStrip)),
+        by_query_(scratch.take_operands<kQueryBlock / kStrip>(kStrip, shape.padded)),
+        by_key_(scratch.take_operand(kKeyBlock, shape.padded)),
+        values_by_channel_(scratch.take_operand(shape.padded, kKeyBlock)),
+        weights_by_query_(scratch.take_operand(kStrip, kKeyBlock)) {}
 
   void start(const Tensor& queries, int64_t count) {
     count_ = count;
     for (int64_t first = 0; first < count; first += kStrip) {
       const int64_t rows = std::min(kStrip, count - first);
       gather_rows(shape_, corner(queries, first), rows, keys_);
-      rows_to_strip(shape_, keys_, rows, shape_.scale * kLog2E, queries_ + first * shape_.padded);
+      float* strip = queries_ + first * shape_.padded;
+      rows_to_strip(shape_, keys_, rows, shape_.scale * kLog2E, strip);
+      by_query_[first / kStrip].take_columns(strip, kStrip, kStrip, shape_.size);
     }
     const int64_t lanes = round_up(count, kStrip);
     fill(outputs_, lanes * shape_.padded, 0.0F);
@@ -41,6 +47,8 @@ class QueryBlock {
       const int64_t keys = std::min(kKeyBlock, count - key);
       gather_rows(shape_, corner(rows.keys, key), keys, keys_);
       gather_rows(shape_, corner(rows.values, key), keys, values_);
+      by_key_.take_rows(keys_, shape_.stride, keys, shape_.size);
+      values_by_channel_.take_columns(values_, shape_.stride, shape_.padded, keys);
       Prefetcher next_block;
       for (const Tensor& matrix : {rows.keys, rows.values}) {
         next_block.add(corner(matrix, key + keys), std::min(kKeyBlock, count - key - keys), shape_.size);
@@ -69,10 +77,19 @@ class QueryBlock {
 
  private:
   void attend_strip(int64_t query, int64_t keys, int64_t diagonal) {
-    dot_rows(shape_, keys_, keys, queries_ + query * shape_.padded, scores_, kStrip);
+    multiply_strip({.left = by_key_.held(),
+                    .right = by_query_[query / kStrip].held(),
+                    .rows = keys,
+                    .depth = shape_.size,
+                    .out = scores_});
     hide_future(scores_, kStrip, keys, diagonal);
     for (int64_t lane = 0; lane < kStrip; lane += kLanes) exponentiate(query + lane, scores_ + lane, keys);
-    add_weighted_rows(shape_, values_, keys, scores_, kStrip, outputs_ + query * shape_.padded);
+    multiply_strip({.left = values_by_channel_.held(),
+                    .right = weights_by_query_.take_columns(scores_, kStrip, kStrip, keys),
+                    .rows = shape_.size,
+                    .depth = keys,
+                    .out = outputs_ + query * shape_.padded,
+                    .write = Write::accumulate});
   }
 
   // Turns scores into weights relative to the largest score so far, and brings the earlier sums in line.
@@ -107,6 +124,12 @@ class QueryBlock {
   float* keys_;  // [key][channel]
   float* values_;
   float* scores_;  // [key][query]
+
+  // The same as factors, named for what their lines are.
+  std::array<OperandSpace, kQueryBlock / kStrip> by_query_;
+  OperandSpace by_key_;
+  OperandSpace values_by_channel_;
+  OperandSpace weights_by_query_;
 };
 
 // A stream's cache holds, for each head, all its keys and then all its values.
@@ -168,7 +191,7 @@ void run(Context& context, const Attention& op) {
     if (count <= 0) return;
 
     const HeadRows rows = shape.rows_of(op.qkv, sequence.begin, head);
-    Carver carver(corner(scratch, thread));
+    Carver carver(corner(scratch, thread), takes_int16(context, sequence.length));
     QueryBlock block(shape, carver);
     block.start(corner(rows.queries, first), count);
     block.attend(shape.rows_of(op.qkv, sequence.prefix_begin, head), sequence.prefix_length,
@@ -197,7 +220,7 @@ void run(Context& context, const CachedAttention& op) {
     if (fresh == 1)
       return attend_alone(shape, rows.queries, cached, op.past + 1, out, floats_at(scratch, thread));
 
-    Carver carver(corner(scratch, thread));
+    Carver carver(corner(scratch, thread), takes_int16(context, fresh));
     QueryBlock block(shape, carver);
     for (int64_t first = 0; first < fresh; first += kQueryBlock) {
       const int64_t count = std::min(kQueryBlock, fresh - first);

@@ -11,6 +11,8 @@ namespace {
 
 constexpr int64_t kQueryGroup = 64;  // The depth of the products for dK and dV.
 constexpr int64_t kGroupStride = kQueryGroup + 16;
+constexpr size_t kStrips = kQueryBlock / kStrip;
+constexpr size_t kGroups = kQueryBlock / kQueryGroup;
 
 // One head of one sequence.
 struct HeadProblem {
@@ -40,7 +42,15 @@ class HeadGradients {
         d_keys_(scratch.take(kKeyBlock * shape.stride)),
         d_values_(scratch.take(kKeyBlock * shape.stride)),
         weights_(scratch.take(kKeyBlock * kGroupStride)),
-        d_scores_(scratch.take(kKeyBlock * kGroupStride)) {}
+        d_scores_(scratch.take(kKeyBlock * kGroupStride)),
+        queries_by_query_(scratch.take_operands<kStrips>(kStrip, shape.padded)),
+        d_out_by_query_(scratch.take_operands<kStrips>(kStrip, shape.padded)),
+        queries_by_channel_(scratch.take_operands<kGroups>(shape.padded, kQueryGroup)),
+        d_out_by_channel_(scratch.take_operands<kGroups>(shape.padded, kQueryGroup)),
+        keys_by_key_(scratch.take_operand(kKeyBlock, shape.padded)),
+        values_by_key_(scratch.take_operand(kKeyBlock, shape.padded)),
+        keys_by_channel_(scratch.take_operand(shape.padded, kKeyBlock)),
+        passing_(scratch.take_operand(kKeyBlock, kQueryGroup)) {}
 
   // Takes the block of queries at `first` through the keys [first_key, end_key) that it sees.
   // The blocks that meet a key must do so in order.
@@ -96,6 +106,15 @@ class HeadGradients {
         }
         store(dot, offsets_ + query + lane);
       }
+      queries_by_query_[query / kStrip].take_columns(query_strips_ + strip, kStrip, kStrip, shape_.size);
+      d_out_by_query_[query / kStrip].take_columns(d_out_strips_ + strip, kStrip, kStrip, shape_.size);
+    }
+    for (int64_t query = 0; query < count; query += kQueryGroup) {
+      const int64_t rows = std::min(kQueryGroup, count - query);
+      const int64_t row = query * shape_.stride;
+      queries_by_channel_[query / kQueryGroup].take_columns(queries_ + row, shape_.stride, shape_.padded,
+                                                            rows);
+      d_out_by_channel_[query / kQueryGroup].take_columns(d_out_ + row, shape_.stride, shape_.padded, rows);
     }
   }
 
@@ -103,6 +122,9 @@ class HeadGradients {
   void load_keys(const HeadProblem& head, int64_t first, int64_t count, int64_t begun) {
     gather_rows(shape_, corner(head.rows.keys, first), count, keys_);
     gather_rows(shape_, corner(head.rows.values, first), count, values_);
+    keys_by_key_.take_rows(keys_, shape_.stride, count, shape_.size);
+    values_by_key_.take_rows(values_, shape_.stride, count, shape_.size);
+    keys_by_channel_.take_columns(keys_, shape_.stride, shape_.padded, count);
     if (wanted_ == Wanted::queries) return;
     gather_rows(shape_, corner(head.gradients.keys, first), begun, d_keys_);
     gather_rows(shape_, corner(head.gradients.values, first), begun, d_values_);
@@ -123,21 +145,29 @@ class HeadGradients {
       const int64_t end = std::min(keys, diagonal + lane + kStrip);
       if (end <= key) continue;
       const int64_t at = key * kGroupStride + lane;
-      const int64_t row = (first + lane) * shape_.stride;
-      add_products(weights_ + at, end - key, count - lane, d_out_ + row, d_values_ + key * shape_.stride);
-      add_products(d_scores_ + at, end - key, count - lane, queries_ + row, d_keys_ + key * shape_.stride);
+      const Operand d_out = d_out_by_channel_[first / kQueryGroup].held().from(0, lane);
+      const Operand queries = queries_by_channel_[first / kQueryGroup].held().from(0, lane);
+      add_products(weights_ + at, end - key, count - lane, d_out, d_values_ + key * shape_.stride);
+      add_products(d_scores_ + at, end - key, count - lane, queries, d_keys_ + key * shape_.stride);
       key = end;
     }
   }
 
   // Fills a strip of weights_ and d_scores_, and adds to dQ.
   void run_strip(int64_t query, int64_t lane, int64_t keys, int64_t diagonal) {
-    const int64_t strip = query * shape_.padded;
     float* weights = weights_ + lane;
     float* d_scores = d_scores_ + lane;
-    dot_rows(shape_, keys_, keys, query_strips_ + strip, weights, kGroupStride);
+    const auto take_dots = [&](const OperandSpace& by_key, const OperandSpace& by_query, float* out) {
+      multiply_strip({.left = by_key.held(),
+                      .right = by_query.held(),
+                      .rows = keys,
+                      .depth = shape_.size,
+                      .out = out,
+                      .out_stride = kGroupStride});
+    };
+    take_dots(keys_by_key_, queries_by_query_[query / kStrip], weights);
     hide_future(weights, kGroupStride, keys, diagonal);
-    dot_rows(shape_, values_, keys, d_out_strips_ + strip, d_scores, kGroupStride);
+    take_dots(values_by_key_, d_out_by_query_[query / kStrip], d_scores);
     const Floats scale = splat(shape_.scale);
     for (int64_t i = 0; i < kStrip; i += kLanes) {
       const Floats log_sum_exp = load(log_sum_exp_ + query + i);
@@ -149,17 +179,20 @@ class HeadGradients {
       }
     }
     if (wanted_ == Wanted::keys_and_values) return;
-    add_weighted_rows(shape_, keys_, keys, d_scores, kGroupStride, d_query_strips_ + strip);
+    multiply_strip({.left = keys_by_channel_.held(),
+                    .right = passing_.take_columns(d_scores, kGroupStride, kStrip, keys),
+                    .rows = shape_.size,
+                    .depth = keys,
+                    .out = d_query_strips_ + query * shape_.padded,
+                    .write = Write::accumulate});
   }
 
   // sums[key] += the sum over queries of factors[key][query] rows[query]
-  void add_products(const float* factors, int64_t keys, int64_t queries, const float* rows,
-                    float* sums) const {
+  void add_products(float* factors, int64_t keys, int64_t queries, const Operand& rows, float* sums) {
+    passing_.take_rows(factors, kGroupStride, keys, queries);
     for (int64_t channel = 0; channel < shape_.padded; channel += kStrip) {
-      multiply_strip({.left = factors,
-                      .left_row_stride = kGroupStride,
-                      .right = rows + channel,
-                      .right_stride = shape_.stride,
+      multiply_strip({.left = passing_.held(),
+                      .right = rows.from(channel),
                       .rows = keys,
                       .depth = queries,
                       .out = sums + channel,
@@ -183,6 +216,16 @@ class HeadGradients {
   float* d_values_;
   float* weights_;  // [key][query of the group]
   float* d_scores_;
+
+  // The same as factors, named for what their lines are.
+  std::array<OperandSpace, kStrips> queries_by_query_;
+  std::array<OperandSpace, kStrips> d_out_by_query_;
+  std::array<OperandSpace, kGroups> queries_by_channel_;
+  std::array<OperandSpace, kGroups> d_out_by_channel_;
+  OperandSpace keys_by_key_;
+  OperandSpace values_by_key_;
+  OperandSpace keys_by_channel_;
+  OperandSpace passing_;  // For the weights or d_scores, which are used at once.
 };
 
 HeadProblem head_problem(const AttentionBackward& op, const HeadShape& shape, int64_t index) {
@@ -210,7 +253,7 @@ void run(Context& context, const AttentionBackward& op) {
   context.parallel(heads * parts, [&](int64_t task, int thread) {
     const HeadProblem head = head_problem(op, shape, task % heads);
     const int64_t part = task / heads;
-    Carver carver(corner(scratch, thread));
+    Carver carver(corner(scratch, thread), takes_int16(context, head.length));
     HeadGradients gradients(shape, carver);
     if (parts > 1 && part < query_blocks) {
       return gradients.run(head, (query_blocks - 1 - part) * kQueryBlock, 0, head.length, Wanted::queries);

@@ -52,29 +52,6 @@ void strip_to_rows(const HeadShape& shape, const float* strip, float* block) {
   transpose(strip, kStrip, shape.padded, kStrip, block, shape.stride);
 }
 
-void dot_rows(const HeadShape& shape, const float* block, int64_t rows, const float* strip, float* out,
-              int64_t out_stride) {
-  multiply_strip({.left = block,
-                  .left_row_stride = shape.stride,
-                  .right = strip,
-                  .rows = rows,
-                  .depth = shape.size,
-                  .out = out,
-                  .out_stride = out_stride});
-}
-
-void add_weighted_rows(const HeadShape& shape, const float* block, int64_t rows, const float* weights,
-                       int64_t weight_stride, float* strip) {
-  multiply_strip({.left = block,
-                  .left_depth_stride = shape.stride,
-                  .right = weights,
-                  .right_stride = weight_stride,
-                  .rows = shape.size,
-                  .depth = rows,
-                  .out = strip,
-                  .write = Write::accumulate});
-}
-
 void hide_future(float* scores, int64_t stride, int64_t keys, int64_t diagonal) {
   for (int64_t key = std::max<int64_t>(diagonal + 1, 0); key < keys; ++key) {
     const Floats first_seer = splat(static_cast<float>(key - diagonal));

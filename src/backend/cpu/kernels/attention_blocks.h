@@ -4,10 +4,11 @@
 // a lane of its own, so softmax needs no sums across lanes, and keys and values are never transposed.
 #pragma once
 
+#include <array>
 #include <utility>
 
 #include "backend/cpu/context.h"
-#include "backend/cpu/kernels/micro_kernels.h"
+#include "backend/cpu/kernels/operand_space.h"
 #include "backend/cpu/kernels/prefetcher.h"
 #include "backend/cpu/kernels/rows.h"
 
@@ -16,6 +17,12 @@ namespace gptsmith::cpu::HWY_NAMESPACE {
 
 constexpr int64_t kQueryBlock = 256;  // So many queries share each copy of a block of keys.
 constexpr int64_t kKeyBlock = 96;     // A strip's scores and the block's values fit in the first-level cache.
+
+// Whether a sequence of so many queries has its products in int16. In a short one, encoding costs more than
+// it saves.
+inline bool takes_int16(const Context& context, int64_t queries) {
+  return context.int16_attention() && queries >= 128;
+}
 
 // One head's part of some rows of qkv, of its gradient or of the cache. Each tensor is a corner().
 struct HeadRows {
@@ -38,22 +45,32 @@ struct HeadShape {
 // Hands out consecutive parts of a thread's scratch memory. Without memory, it only counts.
 class Carver {
  public:
-  explicit Carver(const Tensor& memory = {}) : memory_(memory) {}
+  Carver(const Tensor& memory, bool in_int16) : memory_(memory), in_int16_(in_int16) {}
 
   float* take(int64_t floats) {
     return memory_.slice(std::exchange(used_, used_ + floats), floats).as<float>();
+  }
+  OperandSpace take_operand(int64_t lines, int64_t depth) {
+    return OperandSpace(in_int16_ ? take(OperandSpace::floats_for(lines, depth)) : nullptr);
+  }
+  template <size_t kCount>
+  std::array<OperandSpace, kCount> take_operands(int64_t lines, int64_t depth) {
+    std::array<OperandSpace, kCount> spaces;
+    for (OperandSpace& space : spaces) space = take_operand(lines, depth);
+    return spaces;
   }
   int64_t used() const { return used_; }
 
  private:
   Tensor memory_;
+  bool in_int16_;
   int64_t used_ = 0;
 };
 
 // Scratch memory for a Worker on each thread. Its constructor carves what it needs.
 template <typename Worker>
 Tensor take_scratch_for(Context& context, const HeadShape& shape) {
-  Carver counter;
+  Carver counter({}, context.int16_attention());
   const Worker worker(shape, counter);
   return context.take_per_thread(counter.used());
 }
@@ -67,13 +84,6 @@ void scatter_rows(HeadShape shape, const float* block, int64_t rows, Tensor targ
 // strip[channel][row] = factor block[row][channel], with zeros for the rows up to kStrip that are missing.
 void rows_to_strip(const HeadShape& shape, float* block, int64_t rows, float factor, float* strip);
 void strip_to_rows(const HeadShape& shape, const float* strip, float* block);
-
-// out[row][query] = block[row] . strip[...][query]
-void dot_rows(const HeadShape& shape, const float* block, int64_t rows, const float* strip, float* out,
-              int64_t out_stride);
-// strip[channel][query] += the sum over rows of block[row][channel] weights[row][query]
-void add_weighted_rows(const HeadShape& shape, const float* block, int64_t rows, const float* weights,
-                       int64_t weight_stride, float* strip);
 
 // Sets scores[key][query] to minus infinity where key > diagonal + query.
 void hide_future(float* scores, int64_t stride, int64_t keys, int64_t diagonal);

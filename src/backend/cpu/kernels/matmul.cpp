@@ -211,6 +211,7 @@ class Multiplication {
     const Cut depths({0, product_.depth}, blocks * kBlockDepth, kBlockDepth);
     const bool needs_copy = depths.pieces() > 1 && product_.out.dtype != DType::f32;
     unfinished_ = needs_copy ? context_.take(product_.rows, product_.columns) : product_.out;
+    if (context_.only_measures()) return;  // The largest models have thousands of panels.
     const Cut parts({0, shared_lines()}, capacity(), kLineGroup);
     for (int64_t depth = 0; depth < depths.pieces(); ++depth) {
       for (int64_t part = 0; part < parts.pieces(); ++part) {

@@ -101,28 +101,68 @@ void multiply_packed(const TileJob* shared_job) {
   });
 }
 
-template <int64_t kRows>
+#if HWY_TARGET == HWY_AVX3
+// In assembly, because the intrinsic would need all of this file to be compiled for VNNI.
+struct StripInt16Words : Int16Words {
+  static HWY_INLINE Sum multiply_add(Floats left, Floats right, Sum sum) {
+    asm("vpdpwssd %2, %1, %0" : "+v"(sum.raw) : "v"(left.raw), "v"(right.raw));
+    return sum;
+  }
+};
+#else
+using StripInt16Words = Int16Words;
+#endif
+
+template <typename Words, int64_t kRows>
 HWY_INLINE void multiply_rows(const StripProduct& product, int64_t first_row) {
-  const float* left = product.left + first_row * product.left_row_stride;
-  const float* right = product.right;
+  constexpr bool kIsScaled = Words::kPrecision == Precision::int16;
+  const Word* left = product.left.words + first_row * product.left.line_stride;
+  const Word* right = product.right.words;
   float* out = product.out + first_row * product.out_stride;
-  Tile<Floats> tile;
+  const auto place = [&](int64_t row, int64_t vector)
+                         GPTSMITH_INLINE { return out + row * product.out_stride + vector * kLanes; };
+  const auto earlier = [&](int64_t row, int64_t vector) GPTSMITH_INLINE {
+    return product.write == Write::accumulate ? load(place(row, vector)) : zeros();
+  };
+
+  Tile<typename Words::Sum> tile;
   for_each_register<kRows>([&](int64_t row, int64_t vector) GPTSMITH_INLINE {
-    const float* earlier = out + row * product.out_stride + vector * kLanes;
-    tile[row][vector] = product.write == Write::accumulate ? load(earlier) : zeros();
+    if constexpr (kIsScaled) {
+      tile[row][vector] = Words::zero();
+    } else {
+      tile[row][vector] = earlier(row, vector);
+    }
   });
 #pragma GCC unroll 2
-  for (int64_t step = product.depth; step > 0; --step) {
+  for (int64_t step = kIsScaled ? round_up(product.depth, kDepthGranule) / 2 : product.depth; step > 0;
+       --step) {
     for_each_register<kRows>([&](int64_t row, int64_t vector) GPTSMITH_INLINE {
-      const Floats value = splat(left[row * product.left_row_stride]);
-      tile[row][vector] = hn::MulAdd(value, load(right + vector * kLanes), tile[row][vector]);
+      const Floats word = splat(left[row * product.left.line_stride]);
+      tile[row][vector] = Words::multiply_add(word, load(right + vector * kLanes), tile[row][vector]);
     });
-    left += product.left_depth_stride;
-    right += product.right_stride;
+    left += product.left.step_stride;
+    right += product.right.step_stride;
   }
   for_each_register<kRows>([&](int64_t row, int64_t vector) GPTSMITH_INLINE {
-    store(tile[row][vector], out + row * product.out_stride + vector * kLanes);
+    if constexpr (kIsScaled) {
+      const TileJob scales{.left_scales = product.left.scales + first_row,
+                           .right_scales = product.right.scales};
+      store(Words::join(tile[row][vector], earlier(row, vector), scales, row, vector * kLanes),
+            place(row, vector));
+    } else {
+      store(tile[row][vector], place(row, vector));
+    }
   });
+}
+
+template <typename Words>
+HWY_NOINLINE void multiply_strip_of(const StripProduct product) {
+  int64_t row = 0;
+  // Four rows still keep both multipliers busy, so eight are better cut in halves than after six.
+  for (; product.rows - row >= kTileRows && (kTileRows == 8 || product.rows - row != 8); row += kTileRows)
+    multiply_rows<Words, kTileRows>(product, row);
+  for (; product.rows - row >= 4; row += 4) multiply_rows<Words, 4>(product, row);
+  for (; row < product.rows; ++row) multiply_rows<Words, 1>(product, row);
 }
 
 }  // namespace
@@ -138,14 +178,9 @@ MicroKernel micro_kernel(Precision precision) {
 MicroKernel bfdot_micro_kernel() { return {kTileRows, kStrip, multiply_packed<BfdotWords>}; }
 #endif
 
-HWY_NOINLINE void multiply_strip(const StripProduct& product) {
-  const StripProduct local = product;
-  int64_t row = 0;
-  // Four rows still keep both multipliers busy, so eight are better cut in halves than after six.
-  for (; local.rows - row >= kTileRows && (kTileRows == 8 || local.rows - row != 8); row += kTileRows)
-    multiply_rows<kTileRows>(local, row);
-  for (; local.rows - row >= 4; row += 4) multiply_rows<4>(local, row);
-  for (; row < local.rows; ++row) multiply_rows<1>(local, row);
+void multiply_strip(const StripProduct& product) {
+  if (product.left.scales != nullptr) return multiply_strip_of<StripInt16Words>(product);
+  multiply_strip_of<Fp32Words>(product);
 }
 
 double spin_arithmetic(int64_t rounds) {

@@ -16,13 +16,25 @@ constexpr int64_t kStrip = kTileVectors * kLanes;
 
 MicroKernel micro_kernel(Precision precision);
 
-// A product of fp32 matrices that lie in the cache, unpacked. It is kStrip columns wide.
+// A small factor that lies in the cache. Its words are those of tile.h, in int16 if it has scales.
+struct Operand {
+  const Word* words = nullptr;  // Word k of line i is words[i * line_stride + k * step_stride].
+  int64_t line_stride = 1;
+  int64_t step_stride = 1;
+  const float* scales = nullptr;  // [line]
+
+  // In int16, `depth` is a multiple of kDepthGranule.
+  Operand from(int64_t line, int64_t depth = 0) const {
+    if (scales == nullptr)
+      return {words + line * line_stride + depth * step_stride, line_stride, step_stride};
+    return {words + line * line_stride + depth / 2 * step_stride, line_stride, step_stride, scales + line};
+  }
+};
+
+// out[i][j] (+)= line i of left . line j of right, for kStrip neighbouring lines of right.
 struct StripProduct {
-  const float* left = nullptr;  // Element (i, k) is left[i * left_row_stride + k * left_depth_stride].
-  int64_t left_row_stride = 1;
-  int64_t left_depth_stride = 1;
-  const float* right = nullptr;  // [depth][right_stride]
-  int64_t right_stride = kStrip;
+  Operand left;
+  Operand right;
   int64_t rows = 0;
   int64_t depth = 0;
   float* out = nullptr;  // [rows][out_stride]
