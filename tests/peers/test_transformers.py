@@ -21,8 +21,8 @@ def folder(request, hub_model):
     return hub_model(request.param)
 
 
-def load(folder):
-    return AutoModelForCausalLM.from_pretrained(folder, dtype=torch.float32).eval()
+def load(folder, dtype=torch.float32):
+    return AutoModelForCausalLM.from_pretrained(folder, dtype=dtype).eval()
 
 
 def encode(folder, text):
@@ -36,6 +36,7 @@ def cross_entropy(logits, targets, **options):
 
 
 def assert_same_gradients(model, path):
+    """`model` is in fp64, because on some processors PyTorch's own fp32 rounding exceeds the tolerance."""
     ours = {name.removeprefix("transformer."): value for name, value in load_file(path).items()}
     for name, parameter in model.transformer.named_parameters():
         error = (ours[name] - parameter.grad).norm() / parameter.grad.norm()
@@ -45,16 +46,16 @@ def assert_same_gradients(model, path):
 def test_logits_and_every_gradient(built_program, folder, tmp_path):
     ids = encode(folder, TEXT)
     built_program("tests/peers/model_probe")(folder, tmp_path, input=" ".join(map(str, ids.tolist())))
-    model = load(folder)
-    logits = model(ids[None]).logits[0]
-    cross_entropy(logits[:-1], ids[1:]).backward()
+    logits = load(folder)(ids[None]).logits[0]
     assert (load_file(tmp_path / "outputs.safetensors")["logits"] - logits).abs().max() < 1e-3
+    model = load(folder, torch.float64)
+    cross_entropy(model(ids[None]).logits[0, :-1], ids[1:]).backward()
     assert_same_gradients(model, tmp_path / "model.safetensors")
 
 
 def test_a_packed_batch_equals_its_conversations_one_by_one(built_program, hub_model, tmp_path):
     folder = hub_model("distilbert/distilgpt2")
-    model = load(folder)
+    model = load(folder, torch.float64)
     pieces = encode(folder, TEXT)[:42].split([9, 21, 12])
     unscored = [5, 3, 11]
     scored = sum(map(len, pieces)) - sum(unscored)

@@ -24,6 +24,18 @@ TEST(Trainer, RecomputationThreadsAndHeadChunksChangeNoBit) {
   }
 }
 
+// From 128 tokens on, attention may multiply in int16, and past 256 it has several blocks to share out.
+TEST(Trainer, LongWindowsKeepTheirBitsToo) {
+  const StepShape shape{.model = {.layers = 2, .heads = 1, .width = 40, .context = 300, .vocab = 65},
+                        .window = 300,
+                        .rows = 1,
+                        .seed = 7};
+  for (const Precision precision : {Precision::int16, Precision::bf16}) {
+    EXPECT_EQ(SmallRun(shape, layout_of(shape, 1, "full"), {.threads = 5, .precision = precision}).train(3),
+              SmallRun(shape, layout_of(shape, 1), {.precision = precision}).train(3));
+  }
+}
+
 TEST(Trainer, MicroBatchesAndLanesGiveOneGradientUnderUnevenMasks) {
   StepShape shape = small_shape();
   shape.dropout = 0.1;
