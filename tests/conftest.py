@@ -2,6 +2,7 @@
 
 import json
 import os
+import signal
 import subprocess
 from pathlib import Path
 
@@ -44,6 +45,14 @@ class Program:
         result = self(*arguments, status=2, **options)
         assert not result.stdout
         return result.stderr
+
+
+@pytest.fixture(scope="session", autouse=True)
+def children_hear_signals():
+    """nohup and a shell's background jobs ignore these. A child would inherit that, but not a handler."""
+    for number in (signal.SIGHUP, signal.SIGINT):
+        if signal.getsignal(number) == signal.SIG_IGN:
+            signal.signal(number, lambda *_: None)
 
 
 @pytest.fixture(scope="session")

@@ -16,7 +16,6 @@ class Terminal:
         self.pid, self.descriptor = pty.fork()
         if self.pid == 0:
             fcntl.ioctl(0, termios.TIOCSWINSZ, struct.pack("4H", 24, columns, 0, 0))
-            signal.signal(signal.SIGINT, signal.SIG_DFL)  # A shell's background jobs ignore it.
             os.execve(command[0], command, os.environ | {"TERM": "xterm"} | environment)
 
     def __enter__(self):

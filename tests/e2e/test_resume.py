@@ -269,11 +269,14 @@ def start(gptsmith, tiny_data):
     """Starts a run that would go on for hours."""
     started = []
 
-    def start(out, *flags):
+    def start(out, *flags, launcher=()):
         command = gptsmith.command(
             "train", "--data", tiny_data, *SMALL, "--steps", 10**8, "--out", out, *flags
         )
-        started.append(subprocess.Popen([*command, "--eval-every", "0"], stderr=subprocess.PIPE, text=True))
+        command = [*launcher, *command, "--eval-every", "0"]
+        started.append(
+            subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE, text=True)
+        )
         return started[-1]
 
     yield start
@@ -295,10 +298,22 @@ def test_signals_save(gptsmith, start, tmp_path, stop):
     await_line(process, "saving")
     await_line(process, "loss")
     process.send_signal(stop)
-    process.communicate()
+    process.communicate(timeout=60)
     assert process.returncode == 128 + stop
     assert len(steps_of(tmp_path)) == 2
     assert steps_of(tmp_path)[-1] == history_of(tmp_path)[-1]["step"]
+
+
+def test_under_nohup_a_hangup_does_not_stop_the_run(start, tmp_path):
+    process = start(tmp_path, launcher=["nohup"])
+    await_line(process, "loss")
+    process.send_signal(signal.SIGHUP)
+    process.send_signal(signal.SIGUSR1)
+    await_line(process, "saving")
+    await_line(process, "loss")
+    process.send_signal(signal.SIGTERM)
+    process.communicate(timeout=60)
+    assert process.returncode == 128 + signal.SIGTERM
 
 
 def test_a_second_interrupt_quits_at_once(start, tmp_path):
