@@ -84,7 +84,7 @@ def tidy_checks(files: Sequence[Path]) -> dict[str, Check]:
         )
         if sources & wanted:
             label = unit.parent.parent.stem if is_unity else unit.relative_to(ROOT)
-            command = ["clang-tidy-19", "--quiet", "--config-file=.clang-tidy", f"-p={BUILD}", str(unit)]
+            command = ["clang-tidy-22", "--quiet", "--config-file=.clang-tidy", f"-p={BUILD}", str(unit)]
             checks[f"clang-tidy {label}"] = partial(complaints_of, *command)
     return checks
 
