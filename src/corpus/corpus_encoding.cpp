@@ -6,6 +6,8 @@
 #include "core/progress.h"
 #include "core/stopwatch.h"
 #include "corpus/ordered_pipeline.h"
+#include "text/encoder.h"
+#include "text/surprises.h"
 
 namespace gptsmith {
 namespace {
@@ -18,9 +20,9 @@ constexpr double kShortestSaveInterval = 0.25;
 constexpr double kWorkPerSave = 20;
 
 struct EncodedBatch {
-  std::vector<StoredToken> tokens;
-  std::vector<StoredToken> marks;  // For conversations.
-  std::vector<size_t> starts;      // Of documents.
+  std::vector<Token> tokens;
+  std::vector<Token> marks;    // For conversations.
+  std::vector<size_t> starts;  // Of documents.
 
   // Conversations stay whole.
   void shorten(size_t most) {
@@ -34,77 +36,89 @@ struct EncodedBatch {
 
 // Leaves the marks of those tokens that reach into a scored part. The token that ends the turn keeps its
 // mark.
-void unscore_between_parts(const Turn& turn, std::span<const Token> tokens, const Tokenizer& tokenizer,
-                           std::span<StoredToken> marks) {
-  const size_t header = turn_header(turn.role).size();
+void unscore_between_parts(const Turn& turn, const EncodedTurn& encoded, const Tokenizer& tokenizer,
+                           std::span<Token> marks) {
   auto part = turn.scored_bytes->begin();
-  for (size_t index = 0, at = 0; index + 1 < tokens.size(); ++index) {
-    while (part != turn.scored_bytes->end() && header + part->second <= at) ++part;
-    at += tokenizer.token_bytes(tokens[index]).size();
-    if (part == turn.scored_bytes->end() || header + part->first >= at) marks[index] = kUnscored;
+  int64_t at = -encoded.content_offset;  // In the content.
+  for (size_t index = 0; index < encoded.content_end; ++index) {
+    while (part != turn.scored_bytes->end() && std::cmp_less_equal(part->second, at)) ++part;
+    at += std::ssize(tokenizer.token_bytes(encoded.tokens[index]));
+    if (part == turn.scored_bytes->end() || std::cmp_greater_equal(part->first, at)) marks[index] = kUnscored;
   }
 }
 
-void encode_conversation(const Conversation& conversation, const Tokenizer& tokenizer, EncodedBatch& out) {
-  const ChatTemplate chat(tokenizer);
-  out.starts.push_back(out.tokens.size());
-  out.tokens.push_back(static_cast<StoredToken>(chat.end_of_turn()));
-  out.marks.push_back(kConversationStart);
-  for (const Turn& turn : conversation) {
-    const std::vector<Token> tokens = turn.is_bare ? tokenizer.encode(turn.content) : chat.turn(turn);
-    out.marks.resize(out.tokens.size() + (turn.is_bare ? 0 : chat.header_length(turn.role, tokens)),
-                     kUnscored);
-    out.tokens.insert(out.tokens.end(), tokens.begin(), tokens.end());
-    out.marks.resize(out.tokens.size(), turn.is_example ? kScored : kUnscored);
-    if (turn.scored_bytes)
-      unscore_between_parts(turn, tokens, tokenizer, std::span(out.marks).last(tokens.size()));
+// Encodes one thread's batches.
+class BatchEncoder {
+ public:
+  explicit BatchEncoder(const Tokenizer& tokenizer) : tokenizer_(tokenizer), encoder_(tokenizer) {
+    const Vocabulary& vocabulary = tokenizer.vocabulary();
+    if (vocabulary.end_of_text) document_start_.push_back(*vocabulary.end_of_text);
+    if (vocabulary.start_of_text && vocabulary.start_of_text != vocabulary.end_of_text)
+      document_start_.push_back(*vocabulary.start_of_text);
   }
-}
 
-// The special token that is spelt at the start of `text`: the tokenizer's end of text, or any <|name|>.
-std::string_view special_token_at(std::string_view text, std::string_view end_of_text) {
-  constexpr size_t kLongestSpecialToken = 40;
-  if (!end_of_text.empty() && text.starts_with(end_of_text)) return end_of_text;
-  if (!text.starts_with("<|")) return {};
-  const size_t end =
-      text.substr(0, kLongestSpecialToken).find_first_not_of("abcdefghijklmnopqrstuvwxyz0123456789_", 2);
-  return end > 2 && end != std::string_view::npos && text.substr(end, 2) == "|>" ? text.substr(0, end + 2)
-                                                                                 : "";
-}
+  void encode(const CorpusBatch& batch, EncodedBatch& out) {
+    out.tokens.clear();
+    out.marks.clear();
+    out.starts.clear();
+    batch.documents.for_each_part([&](std::string_view text, bool starts_document) {
+      if (starts_document) {
+        out.starts.push_back(out.tokens.size());
+        out.tokens.insert(out.tokens.end(), document_start_.begin(), document_start_.end());
+      }
+      encoder_.append(text, out.tokens);
+    });
+    if (!batch.conversations.empty() && !chat_) chat_.emplace(tokenizer_);
+    for (const Conversation& conversation : batch.conversations) encode(conversation, out);
+  }
 
-void remark_on_special_tokens(std::string_view text, const std::string& where, const Tokenizer& tokenizer,
-                              bool may_divide, ReadingLog& log) {
-  constexpr int kMostNamed = 3;
+ private:
+  void encode(const Conversation& conversation, EncodedBatch& out) const {
+    const size_t start = out.starts.emplace_back(out.tokens.size());
+    const auto add = [&](std::span<const Token> tokens) {
+      out.tokens.insert(out.tokens.end(), tokens.begin(), tokens.end());
+      out.marks.resize(out.tokens.size(), kUnscored);
+      return std::span(out.marks).last(tokens.size());
+    };
+    // Bare text starts as a document does.
+    const Token bare_start = document_start_.empty() ? chat_->end_of_turn() : document_start_.back();
+    add(conversation[0].is_bare ? std::vector{bare_start} : chat_->opening(conversation[0].role));
+    const auto places =
+        ChatTemplate::places_in(std::vector<Message>(conversation.begin(), conversation.end()));
+    for (size_t i = 0; i < conversation.size(); ++i) {
+      const Turn& turn = conversation[i];
+      if (turn.is_bare) {
+        std::ranges::fill(add(tokenizer_.encode(turn.content)), turn.is_example ? kScored : kUnscored);
+        continue;
+      }
+      const EncodedTurn encoded = chat_->turn(turn, places[i]);
+      const std::span<Token> marks = add(encoded.tokens);
+      if (turn.is_example)
+        std::ranges::fill(marks.first(encoded.content_end + 1).subspan(encoded.content_first), kScored);
+      if (turn.scored_bytes) unscore_between_parts(turn, encoded, tokenizer_, marks);
+    }
+    out.marks[start] = kConversationStart;
+  }
+
+  const Tokenizer& tokenizer_;
+  Encoder encoder_;
+  std::vector<Token> document_start_;
+  std::optional<ChatTemplate> chat_;
+};
+
+void remark_on_surprises(std::string_view text, const std::string& where, const Tokenizer& tokenizer,
+                         bool may_divide, ReadingLog& log) {
   const std::optional<Token> end_id = tokenizer.end_of_text();
-  const std::string_view end_of_text = end_id ? tokenizer.token_bytes(*end_id) : "";
-  int named = 0;
-  for (size_t at = text.find('<'); at != std::string_view::npos && named < kMostNamed;
-       at = text.find('<', at + 1)) {
-    const std::string token(special_token_at(text.substr(at), end_of_text));
-    if (token.empty() || log.has_remark(token)) continue;
-    ++named;
-    const bool divides = may_divide && (token == end_of_text || token == kEndOfText);
+  for (const auto& [subject, description] : surprises_in(text, tokenizer)) {
+    if (log.has_remark(subject)) continue;
+    const bool divides =
+        may_divide && (subject == kEndOfText || (end_id && subject == tokenizer.token_bytes(*end_id)));
     log.remark(
-        token,
-        fmt::format("{} spells out {}, which is taken as ordinary text and not as a special token{}", where,
-                    token,
-                    divides ? compose(". If it divides documents, pass [[separator='{}']]", token) : ""),
-        divides && text.find(token, at + 1) != std::string_view::npos ? Severity::warning : Severity::notice);
+        subject,
+        fmt::format("{} {}{}", where, description,
+                    divides ? compose(". If it divides documents, pass [[separator='{}']]", subject) : ""),
+        divides && text.find(subject) != text.rfind(subject) ? Severity::warning : Severity::notice);
   }
-}
-
-void encode_batch(const CorpusBatch& batch, const Tokenizer& tokenizer, Encoder& encoder, EncodedBatch& out) {
-  out.tokens.clear();
-  out.marks.clear();
-  out.starts.clear();
-  const std::optional<Token> end_of_text = tokenizer.end_of_text();
-  batch.documents.for_each_part([&](std::string_view text, bool starts_document) {
-    if (starts_document) out.starts.push_back(out.tokens.size());
-    if (starts_document && end_of_text) out.tokens.push_back(static_cast<StoredToken>(*end_of_text));
-    encoder.append(text, out.tokens);
-  });
-  for (const Conversation& conversation : batch.conversations)
-    encode_conversation(conversation, tokenizer, out);
 }
 
 // Folds a batch into the checksum of its input's earlier batches.
@@ -121,11 +135,12 @@ std::string chained_checksum(const std::string& before, const CorpusBatch& batch
 // What the threads share. Its reading half and its writing half are each used by one thread at a time.
 class EncodingPass {
  public:
-  EncodingPass(const PrepareSettings& settings, std::span<const Input> inputs, PrepareOutput& output)
+  EncodingPass(const PrepareSettings& settings, std::span<const Input> inputs, const Tokenizer& tokenizer,
+               PrepareOutput& output)
       : settings_(&settings),
         inputs_(inputs),
         output_(&output),
-        reader_(inputs, settings.corpus, output.progress.input),
+        reader_(inputs, settings.corpus, output.progress.input, &tokenizer),
         bar_("preparing", stored_bytes_of(inputs), Progress::Unit::bytes, pass_written_batches()) {}
 
   bool read(CorpusBatch& batch) { return reader_.next(batch); }
@@ -190,10 +205,10 @@ class EncodingPass {
 
 }  // namespace
 
-PrepareOutput::PrepareOutput(const PrepareSettings& settings, UnfinishedFolder& folder)
+PrepareOutput::PrepareOutput(const PrepareSettings& settings, UnfinishedFolder& folder, int64_t vocab_size)
     : progress(folder.earlier_progress().value_or(PrepareProgress{})),
       tokens({settings.out, "", settings.shard_tokens,
-              settings.corpus.chat ? 0 : settings.val_first.value_or(0)},
+              settings.corpus.chat ? 0 : settings.val_first.value_or(0), id_bytes_for(vocab_size)},
              progress.tokens),
       marks({settings.out, "marks_", settings.shard_tokens}, progress.marks),
       folder_(&folder) {}
@@ -213,16 +228,17 @@ void encode_corpus(const PrepareSettings& settings, std::span<const Input> input
     EncodedBatch encoded;
   };
   const auto threads = static_cast<int>(std::min(settings.threads, kMostEncodingThreads));
-  std::vector<std::unique_ptr<Encoder>> encoders(threads);  // Each is made by its thread, if that gets work.
+  std::vector<std::unique_ptr<BatchEncoder>> encoders(
+      threads);  // Each is made by its thread, if that gets work.
   const auto encode = [&](Work& work, int thread) {
-    if (!encoders[thread]) encoders[thread] = std::make_unique<Encoder>(tokenizer);
+    if (!encoders[thread]) encoders[thread] = std::make_unique<BatchEncoder>(tokenizer);
     CorpusBatch& batch = work.batch;
-    remark_on_special_tokens(batch.documents.text, inputs[batch.input].name, tokenizer, true, batch.log);
+    remark_on_surprises(batch.documents.text, inputs[batch.input].name, tokenizer, true, batch.log);
     for (size_t i = 0; i < batch.conversations.size(); ++i)
       for (const Turn& turn : batch.conversations[i])
-        remark_on_special_tokens(turn.content, batch.places[i], tokenizer, false, batch.log);
+        remark_on_surprises(turn.content, batch.places[i], tokenizer, false, batch.log);
     try {
-      encode_batch(work.batch, tokenizer, *encoders[thread], work.encoded);
+      encoders[thread]->encode(work.batch, work.encoded);
     } catch (const InputError& error) {
       const std::vector<std::string>& places = work.batch.places;
       const size_t begun = work.encoded.starts.size();
@@ -230,7 +246,7 @@ void encode_corpus(const PrepareSettings& settings, std::span<const Input> input
       throw InputError("{}: {}", has_place ? places[begun - 1] : inputs[work.batch.input].name, error.what());
     }
   };
-  EncodingPass pass(settings, inputs, output);
+  EncodingPass pass(settings, inputs, tokenizer, output);
   OrderedPipeline<Work>(threads).run([&](Work& work) { return pass.read(work.batch); }, encode,
                                      [&](Work& work) { return pass.write(work.batch, work.encoded); });
 }

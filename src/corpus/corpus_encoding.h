@@ -12,7 +12,7 @@ namespace gptsmith {
 class PrepareOutput {
  public:
   // Continues from the folder's earlier progress, if it has any.
-  PrepareOutput(const PrepareSettings& settings, UnfinishedFolder& folder);
+  PrepareOutput(const PrepareSettings& settings, UnfinishedFolder& folder, int64_t vocab_size);
 
   void save();
 

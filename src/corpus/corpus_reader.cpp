@@ -31,8 +31,12 @@ size_t text_bytes_of(const RecordValue& value) {
 
 }  // namespace
 
-CorpusReader::CorpusReader(std::span<const Input> inputs, CorpusOptions options, int64_t first_input)
-    : inputs_(inputs), options_(std::move(options)), cutter_(options_.separator), input_(first_input) {
+CorpusReader::CorpusReader(std::span<const Input> inputs, CorpusOptions options, int64_t first_input,
+                           const Tokenizer* tokenizer)
+    : inputs_(inputs),
+      options_(std::move(options)),
+      cutter_(options_.separator, tokenizer),
+      input_(first_input) {
   options_.read.wants_records = options_.chat;
   // It helps to find a table's header.
   if (options_.chat) options_.read.text_field = options_.chat_fields.reply;
@@ -214,9 +218,9 @@ bool CorpusReader::read_record_conversation(CorpusBatch& batch) {
 }
 
 bool read_documents(const std::string& name, const ReadOptions& options, const GivenSettings& given,
-                    const std::function<bool(std::string_view, bool)>& visit) {
+                    const Tokenizer& tokenizer, const std::function<bool(std::string_view, bool)>& visit) {
   const TemporaryInputs found(name);
-  CorpusReader reader(found.inputs, {.read = options, .is_for_prepare = false});
+  CorpusReader reader(found.inputs, {.read = options, .is_for_prepare = false}, 0, &tokenizer);
   ReadingLog log;
   bool are_records = false;
   bool wants_more = true;

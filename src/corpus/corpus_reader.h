@@ -35,8 +35,9 @@ struct CorpusBatch {
 
 class CorpusReader {
  public:
-  // `inputs` must outlive this.
-  CorpusReader(std::span<const Input> inputs, CorpusOptions options, int64_t first_input = 0);
+  // `inputs` must outlive this. Long documents are cut where that tokenizer allows, or else GPT-2's.
+  CorpusReader(std::span<const Input> inputs, CorpusOptions options, int64_t first_input = 0,
+               const Tokenizer* tokenizer = nullptr);
 
   // Reuses the memory of `batch`. False at the end.
   bool next(CorpusBatch& batch);
@@ -79,6 +80,6 @@ class CorpusReader {
 // as `prepare` would, until it returns false. A long one comes in parts that can be encoded on their own.
 // Returns whether the documents are records, or more than one.
 bool read_documents(const std::string& name, const ReadOptions& options, const GivenSettings& given,
-                    const std::function<bool(std::string_view, bool)>& visit);
+                    const Tokenizer& tokenizer, const std::function<bool(std::string_view, bool)>& visit);
 
 }  // namespace gptsmith

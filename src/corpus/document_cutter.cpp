@@ -1,7 +1,7 @@
 #include "corpus/document_cutter.h"
 
 #include "corpus/readers/string_helpers.h"
-#include "text/pieces.h"
+#include "text/tokenizer.h"
 
 namespace gptsmith {
 namespace {
@@ -15,7 +15,8 @@ void DocumentCutter::cut(DocumentBatch& batch) {
   // The end may be the beginning of a separator.
   size_t settled = pending_.size() - std::min(pending_.size(), separator_.size());
   while (settled > 0 && (pending_[settled] & 0xC0) == 0x80) --settled;
-  const size_t length = streaming_cut(std::string_view(pending_).substr(0, settled));
+  const std::string_view known = std::string_view(pending_).substr(0, settled);
+  const size_t length = tokenizer_ != nullptr ? tokenizer_->streaming_cut(known) : streaming_cut(known);
   add(std::string_view(pending_).substr(0, length), batch);
   pending_.erase(0, length);
 }

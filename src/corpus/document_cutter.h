@@ -8,6 +8,8 @@
 
 namespace gptsmith {
 
+class Tokenizer;
+
 // Text before the first start continues the document of the batch before.
 struct DocumentBatch {
   std::string text;
@@ -27,7 +29,9 @@ struct DocumentBatch {
 class DocumentCutter {
  public:
   // A separator that is not empty divides documents. It is left out, with the line ends around it.
-  explicit DocumentCutter(std::string separator) : separator_(std::move(separator)) {}
+  // Without a tokenizer, parts end where GPT-2's pieces do.
+  explicit DocumentCutter(std::string separator, const Tokenizer* tokenizer = nullptr)
+      : separator_(std::move(separator)), tokenizer_(tokenizer) {}
 
   // Append valid UTF-8 here, then call one of the two below.
   std::string& pending() { return pending_; }
@@ -44,6 +48,7 @@ class DocumentCutter {
   void add(std::string_view text, DocumentBatch& batch);
 
   std::string separator_;
+  const Tokenizer* tokenizer_;
   std::string pending_;
   bool is_started_ = false;  // Some of this document is in a batch.
 };

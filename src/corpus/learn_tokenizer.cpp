@@ -20,9 +20,9 @@ int64_t bpe_size_of(const std::string& name) {
   const std::string_view digits = std::string_view(name).substr(kBpePrefix.size());
   const bool is_count = !digits.empty() && digits[0] >= '0' && digits[0] <= '9';
   const int64_t size = is_count ? parse_count(digits) : 0;
-  if (size < kSmallestBpeVocabulary || size > kLargestStoredVocabulary) {
+  if (size < kSmallestBpeVocabulary || size > kLargestNarrowVocabulary) {
     throw InputError("[[tokenizer={}]] needs a vocabulary size from {} to {}, as in bpe:8192", name,
-                     kSmallestBpeVocabulary, kLargestStoredVocabulary);
+                     kSmallestBpeVocabulary, kLargestNarrowVocabulary);
   }
   return size;
 }

@@ -33,6 +33,7 @@ std::string job_of(const PrepareSettings& settings, std::span<const Input> input
   add(corpus.chat, corpus.separator, static_cast<int>(corpus.read.format), corpus.read.text_field,
       corpus.read.no_header, text.encoding, text.keep_line_ends);
   add(settings.val_each, corpus.read.records, corpus.chat_fields.reply, corpus.chat_fields.prompt.size());
+  if (tokenizer != nullptr && corpus.chat) add(tokenizer->vocabulary().chat_template);
   for (const std::string& field : corpus.chat_fields.prompt) add(field);
   for (const Input& input : inputs)
     add(Path(input.name).filename().string(), input.bytes, input.version, input.is_val, input.source);
@@ -78,11 +79,7 @@ Manifest publish(const PrepareSettings& settings, const Tokenizer& tokenizer, Pr
                     .documents = output.progress.documents,
                     .shards = output.tokens.publish(val),
                     .marks = output.marks.publish(val)};
-  if (settings.corpus.chat) {
-    with_chat_template(tokenizer)->save(settings.out);
-  } else {
-    tokenizer.save(settings.out);
-  }
+  tokenizer.save(settings.out);
   write_manifest(settings.out, manifest);
   return manifest;
 }
@@ -114,27 +111,30 @@ PrepareResult prepare_checked(const PrepareSettings& settings) {
   std::vector<Input> inputs =
       arrange_inputs(settings, {.downloads = out / kUnfinishedFolder / "downloads", .excluded = out});
   std::shared_ptr<const Tokenizer> tokenizer = is_learnt ? nullptr : load_tokenizer(settings.tokenizer);
+  if (tokenizer && settings.corpus.chat) tokenizer = ready_for_chat(tokenizer, settings.chat_template);
 
   UnfinishedFolder folder(out, job_of(settings, inputs, tokenizer.get()));
-  PrepareOutput output(settings, folder);
-  if (folder.earlier_progress())
+  if (const auto& earlier = folder.earlier_progress())
     notice("continuing the unfinished {} after {} tokens", settings.out,
-           format_count(output.progress.tokens.tokens));
+           format_count(earlier->tokens.tokens));
   const Stopwatch clock;
+  std::optional<PrepareOutput> output;
   try {
     if (is_learnt) tokenizer = learn_or_recall_tokenizer(settings, inputs, folder);
-    if (!output.progress.val_ranges) {
-      encode_corpus(settings, inputs, *tokenizer, output);
-      output.progress.val_ranges = choose_val_ranges(settings, inputs, *tokenizer, output);
-      output.save();
+    if (is_learnt && settings.corpus.chat) tokenizer = ready_for_chat(tokenizer, settings.chat_template);
+    output.emplace(settings, folder, tokenizer->vocab_size());
+    if (!output->progress.val_ranges) {
+      encode_corpus(settings, inputs, *tokenizer, *output);
+      output->progress.val_ranges = choose_val_ranges(settings, inputs, *tokenizer, *output);
+      output->save();
     }
   } catch (const InputError&) {
     if (clock.seconds() < kSecondsWorthKeeping) folder.give_up_progress();
     throw;
   }
-  Manifest manifest = publish(settings, *tokenizer, output);
+  Manifest manifest = publish(settings, *tokenizer, *output);
   folder.remove();
-  return report_prepared(settings, inputs, *tokenizer, std::move(manifest), std::move(output.progress.log));
+  return report_prepared(settings, inputs, *tokenizer, std::move(manifest), std::move(output->progress.log));
 }
 
 }  // namespace

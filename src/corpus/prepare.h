@@ -16,6 +16,7 @@ struct PrepareSettings {
   std::string out;
   std::string tokenizer = "gpt2";
   CorpusOptions corpus;
+  std::optional<std::string> chat_template;
   std::optional<double> val_fraction;  // Held out at the end. By default a tenth, up to kDefaultValTokens.
   bool val_each = false;               // That share of each source.
   std::optional<int64_t> val_first;    // Or this many tokens at the start.

@@ -26,9 +26,9 @@ std::string without_its_middle(const std::string& text) {
 // It is read back from the shards, so it is what training will see.
 std::vector<ExampleStretch> first_example(const Path& folder, const Manifest& manifest,
                                           const Tokenizer& tokenizer) {
-  std::vector<StoredToken> ids(
+  std::vector<Token> ids(
       std::min(manifest.tokens(Split::train), manifest.is_chat ? kExampleChatTokens : kExampleTextTokens));
-  std::vector<StoredToken> marks(ids.size(), kScored);
+  std::vector<Token> marks(ids.size(), kScored);
   TokenStream(folder, manifest.shards, Split::train, manifest.vocab_size).read(0, ids);
   if (manifest.is_chat) TokenStream(folder, manifest.marks, Split::train, kMarkCount).read(0, marks);
 

@@ -16,6 +16,7 @@ void PrepareSettings::declare(SettingTable& table) {
             "gpt2, bytes, chars, bpe:N to learn N tokens from the input, a tokenizer's file, or a model")
       .shown_as("NAME");
   table.toggle("chat", corpus.chat, "The records are conversations, for fine-tuning");
+  declare_chat_template(table, chat_template);
   table.count("threads", threads, "Threads to use; the result is the same with any").between(1, 4096);
 
   table.section("Reading");
@@ -59,7 +60,7 @@ PrepareSettings PrepareSettings::checked() const {
 
   PrepareSettings settings = *this;
   CorpusOptions& options = settings.corpus;
-  options.chat |= !options.chat_fields.prompt.empty() || !options.chat_fields.reply.empty();
+  options.chat |= chat_template || !options.chat_fields.prompt.empty() || !options.chat_fields.reply.empty();
   if (options.chat && !options.separator.empty())
     throw InputError("[[separator]] divides plain text, and does not apply to conversations. Leave it out");
   if (options.chat && !options.read.text_field.empty())

@@ -16,17 +16,6 @@ namespace {
 
 constexpr int64_t kWriteBackBytes = 4 * kMiB;
 
-constexpr int64_t offset_of_token(int64_t position) { return kNpyHeaderBytes + 2 * position; }
-
-// Leaves a part with its first `tokens`, and a header that says so.
-void trim_part(const Path& path, int64_t tokens) {
-  File file(path, File::Mode::append);
-  file.truncate(offset_of_token(tokens));
-  std::fstream start(path, std::ios::in | std::ios::out | std::ios::binary);
-  if (!(start << npy_header(tokens) << std::flush)) throw_file_error("write", path, errno);
-  file.sync();
-}
-
 // The stretches of `whole` outside and inside `chosen`, counted from its start.
 std::pair<std::vector<TokenRange>, std::vector<TokenRange>> divide_range(TokenRange whole,
                                                                          std::span<const TokenRange> chosen) {
@@ -60,29 +49,40 @@ Path ShardWriter::path_of(int64_t part) const {
   return layout_.folder / kUnfinishedFolder / fmt::format("{}{:06}.part", layout_.prefix, part);
 }
 
+// Leaves a part with its first `tokens`, and a header that says so.
+void ShardWriter::trim_part(int64_t part, int64_t tokens) const {
+  File file(path_of(part), File::Mode::append);
+  file.truncate(offset_of(tokens));
+  std::fstream start(file.path(), std::ios::in | std::ios::out | std::ios::binary);
+  if (!(start << npy_header(tokens, layout_.id_bytes) << std::flush))
+    throw_file_error("write", file.path(), errno);
+  file.sync();
+}
+
 // The header is that of a full part, so that its checksum can be taken as it is written.
 void ShardWriter::open_part(int64_t part) {
   if (part + 1 >= kMostShards)
     throw InputError("there would be more than {} shards. Raise [[shard-tokens]]", kMostShards);
   const int64_t kept = state_.tokens - start_of(part);
   file_.emplace(path_of(part), File::Mode::append);
-  if (kept > 0 && file_->size() < offset_of_token(kept))
+  if (kept > 0 && file_->size() < offset_of(kept))
     throw InputError("{} is cut. Delete {} and start again", file_->path().string(), layout_.folder.string());
-  file_->truncate(kept > 0 ? offset_of_token(kept) : 0);
-  if (kept == 0) file_->write(npy_header(start_of(part + 1) - start_of(part)));
+  file_->truncate(kept > 0 ? offset_of(kept) : 0);
+  if (kept == 0) file_->write(npy_header(start_of(part + 1) - start_of(part), layout_.id_bytes));
   checksum_ = Checksum();
   checksum_.add_file(*file_);
 }
 
-void ShardWriter::append(std::span<const StoredToken> tokens) {
+void ShardWriter::append(std::span<const Token> tokens) {
   while (!tokens.empty()) {
     const int64_t part = std::ssize(state_.checksums);
     if (!file_) open_part(part);
     const int64_t count = std::min(std::ssize(tokens), start_of(part + 1) - state_.tokens);
-    file_->write(tokens.data(), 2 * count);
-    checksum_.add(tokens.data(), 2 * count);
+    const std::string bytes = stored_ids(tokens.first(count), layout_.id_bytes);
+    file_->write(bytes);
+    checksum_.add(bytes);
     // Starting the disk early leaves little for sync() to wait for.
-    if (2 * state_.tokens % kWriteBackBytes + 2 * count >= kWriteBackBytes)
+    if (layout_.id_bytes * state_.tokens % kWriteBackBytes + std::ssize(bytes) >= kWriteBackBytes)
       sync_file_range(file_->descriptor(), 0, 0, SYNC_FILE_RANGE_WRITE);
     state_.tokens += count;
     tokens = tokens.subspan(count);
@@ -104,9 +104,9 @@ TokenStream ShardWriter::written() {
   for (int64_t part = 0; start_of(part) < state_.tokens; ++part) {
     parts.push_back({.file = path_of(part).filename(),
                      .tokens = std::min(start_of(part + 1), state_.tokens) - start_of(part)});
-    if (part == std::ssize(state_.checksums)) trim_part(path_of(part), parts.back().tokens);
+    if (part == std::ssize(state_.checksums)) trim_part(part, parts.back().tokens);
   }
-  return {layout_.folder / kUnfinishedFolder, parts, Split::train, kLargestStoredVocabulary};
+  return {layout_.folder / kUnfinishedFolder, parts, Split::train, kLargestVocabulary};
 }
 
 std::vector<Shard> ShardWriter::publish(std::span<const TokenRange> val) {
@@ -145,7 +145,7 @@ Shard ShardWriter::publish_part(int64_t part, int64_t tokens, Shard shard) const
   const bool is_full = tokens == start_of(part + 1) - start_of(part);
   const Path target = layout_.folder / shard.file;
   if (!is_file(target)) {
-    if (!is_full) trim_part(path_of(part), tokens);
+    if (!is_full) trim_part(part, tokens);
     rename_path(path_of(part), target);
   }
   shard.tokens = tokens;
@@ -159,13 +159,13 @@ Shard ShardWriter::publish_copy(int64_t part, std::span<const TokenRange> ranges
   if (!is_file(target)) {
     const Shard whole{.file = path_of(part).filename(),
                       .tokens = std::min(start_of(part + 1), state_.tokens) - start_of(part)};
-    trim_part(path_of(part), whole.tokens);
-    const TokenStream source(path_of(part).parent_path(), {&whole, 1}, whole.split, kLargestStoredVocabulary);
+    trim_part(part, whole.tokens);
+    const TokenStream source(path_of(part).parent_path(), {&whole, 1}, whole.split, kLargestVocabulary);
     StagedFile staged(target);
-    staged.file().write(npy_header(shard.tokens));
+    staged.file().write(npy_header(shard.tokens, layout_.id_bytes));
     for (const TokenRange& range : ranges) {
-      source.scan(range.start, range.size(), [&](int64_t /*position*/, std::span<const StoredToken> block) {
-        staged.file().write(block.data(), 2 * std::ssize(block));
+      source.scan(range.start, range.size(), [&](int64_t /*position*/, std::span<const Token> block) {
+        staged.file().write(stored_ids(block, layout_.id_bytes));
       });
     }
     staged.commit();

@@ -27,6 +27,7 @@ class ShardWriter {
     std::string prefix;  // Of the files' names.
     int64_t shard_tokens = 0;
     int64_t leading_val_tokens = 0;  // A part ends after these, so that none has to be divided.
+    int64_t id_bytes = 2;
   };
 
   // All that is needed to continue after sync(). The checksums are those of the full parts.
@@ -38,7 +39,7 @@ class ShardWriter {
   // Anything that was written after `state` is discarded by the first append.
   ShardWriter(Layout layout, State state);
 
-  void append(std::span<const StoredToken> tokens);
+  void append(std::span<const Token> tokens);
   void sync();
   const State& state() const { return state_; }
 
@@ -50,6 +51,8 @@ class ShardWriter {
   std::vector<Shard> publish(std::span<const TokenRange> val);
 
  private:
+  int64_t offset_of(int64_t position) const { return kNpyHeaderBytes + layout_.id_bytes * position; }
+  void trim_part(int64_t part, int64_t tokens) const;
   int64_t start_of(int64_t part) const;
   Path path_of(int64_t part) const;
   Shard publish_part(int64_t part, int64_t tokens, Shard shard) const;

@@ -11,7 +11,7 @@ namespace {
 std::optional<int64_t> nearest_place_of(Token value, const TokenStream& stream, int64_t position,
                                         TokenRange within) {
   std::optional<int64_t> nearest;
-  stream.scan(within.start, within.size(), [&](int64_t start, std::span<const StoredToken> block) {
+  stream.scan(within.start, within.size(), [&](int64_t start, std::span<const Token> block) {
     for (auto at = block.begin(); (at = std::find(at, block.end(), value)) != block.end(); ++at) {
       const int64_t place = start + (at - block.begin());
       if (!nearest || std::abs(place - position) < std::abs(*nearest - position)) nearest = place;

@@ -34,8 +34,8 @@ Census find_conversations(const TokenStream& marks, int64_t context) {
     if (is_too_long) ++(current.length > 0 ? census.cut : census.dropped);
     is_too_long = false;
   };
-  marks.scan(0, marks.size(), [&](int64_t position, std::span<const StoredToken> block) {
-    for (const StoredToken mark : block) {
+  marks.scan(0, marks.size(), [&](int64_t position, std::span<const Token> block) {
+    for (const Token mark : block) {
       if (mark == kConversationStart) {
         finish();
         current = {.first = position};
@@ -131,8 +131,8 @@ class ChatWindows final : public WindowSource {
   TokenStream marks_;
   WindowOptions options_;
   Census census_;
-  std::vector<StoredToken> token_buffer_;
-  std::vector<StoredToken> mark_buffer_;
+  std::vector<Token> token_buffer_;
+  std::vector<Token> mark_buffer_;
 };
 
 }  // namespace

@@ -26,7 +26,6 @@ Manifest describe_foreign_folder(const Path& folder, const Tokenizer* tokenizer)
         "{} holds no {} and no shards. Make a data folder with gptsmith prepare TEXT [[out=DATA]]",
         folder.string(), kManifestFile);
   }
-  require_storable_ids(manifest.vocab_size);
   for (Shard& shard : manifest.shards) shard.tokens = read_shard_layout(File(folder / shard.file)).count;
   return manifest;
 }
@@ -44,7 +43,7 @@ void require_matching_tokenizer(const Path& folder, const Manifest& manifest, co
 }
 
 // A bare file does not say how wide its ids are.
-void refuse_wide_ids(const Path& file, std::span<const StoredToken> sample) {
+void refuse_wide_ids(const Path& file, std::span<const Token> sample) {
   std::array<int64_t, 2> nonzero{};
   for (size_t i = 0; i < sample.size(); ++i) nonzero.at(i % 2) += static_cast<int>(sample[i] != 0);
   if (file.extension() == ".bin" && nonzero[0] >= 32 && nonzero[1] == 0)
@@ -56,7 +55,7 @@ void refuse_wide_ids(const Path& file, std::span<const StoredToken> sample) {
 // `identity`.
 void sample_shards(const std::shared_ptr<const ShardFiles>& files, const std::vector<Shard>& shards,
                    int64_t bound, Checksum& identity) {
-  std::vector<StoredToken> sample;
+  std::vector<Token> sample;
   for (const Shard& shard : shards) {
     const TokenStream stream(files, {&shard, 1}, shard.split, bound);
     stream.check_sizes();
@@ -64,7 +63,8 @@ void sample_shards(const std::shared_ptr<const ShardFiles>& files, const std::ve
     sample.resize(std::min(shard.tokens, kSampledTokens));
     for (const int64_t first : {int64_t{0}, shard.tokens - std::ssize(sample)}) {
       stream.read(first, sample);
-      identity.add(sample.data(), std::ssize(sample) * 2);
+      const std::string stored = stored_ids(sample, id_bytes_for(bound));
+      identity.add(stored);
     }
     refuse_wide_ids(files->folder() / shard.file, sample);
   }

@@ -4,12 +4,11 @@
 
 #include "io/files.h"
 #include "io/json.h"
-#include "text/encoder.h"
 
 namespace gptsmith {
 namespace {
 
-constexpr int64_t kManifestVersion = 1;
+constexpr int64_t kManifestVersion = 2;  // Written only for ids of 32 bits.
 constexpr std::string_view kManifestFormat = "gptsmith-data";
 constexpr int64_t kMostShardTokens = int64_t{1} << 40;
 
@@ -40,6 +39,16 @@ Json shards_to_json(const std::vector<Shard>& shards) {
 
 }  // namespace
 
+std::string stored_ids(std::span<const Token> ids, int64_t id_bytes) {
+  std::string bytes(ids.size() * id_bytes, '\0');
+  if (id_bytes == sizeof(uint16_t)) {
+    copy_ids(ids, reinterpret_cast<uint16_t*>(bytes.data()));
+  } else {
+    copy_ids(ids, reinterpret_cast<uint32_t*>(bytes.data()));
+  }
+  return bytes;
+}
+
 int64_t Manifest::tokens(Split split) const {
   int64_t total = 0;
   for (const Shard& shard : shards) total += shard.split == split ? shard.tokens : 0;
@@ -52,7 +61,7 @@ Manifest read_manifest(const std::filesystem::path& folder) {
   root.format_version(kManifestVersion);
   Manifest manifest{.is_chat = root.has("marks"),
                     .tokenizer = root["tokenizer"].text(),
-                    .vocab_size = root["vocab_size"].integer(1, kLargestStoredVocabulary),
+                    .vocab_size = root["vocab_size"].integer(1, kLargestVocabulary),
                     .documents = root["documents"].integer(0, INT64_MAX),
                     .shards = shards_from_json(root["shards"])};
   if (root.has("end_of_text")) manifest.end_of_text = root["end_of_text"].integer(0, manifest.vocab_size - 1);
@@ -61,9 +70,12 @@ Manifest read_manifest(const std::filesystem::path& folder) {
 }
 
 void write_manifest(const std::filesystem::path& folder, const Manifest& manifest) {
-  Json root = {{"format", kManifestFormat},       {"version", kManifestVersion},
-               {"tokenizer", manifest.tokenizer}, {"vocab_size", manifest.vocab_size},
-               {"documents", manifest.documents}, {"shards", shards_to_json(manifest.shards)}};
+  Json root = {{"format", kManifestFormat},
+               {"version", id_bytes_for(manifest.vocab_size) == 2 ? 1 : kManifestVersion},
+               {"tokenizer", manifest.tokenizer},
+               {"vocab_size", manifest.vocab_size},
+               {"documents", manifest.documents},
+               {"shards", shards_to_json(manifest.shards)}};
   if (manifest.end_of_text) root["end_of_text"] = *manifest.end_of_text;
   if (manifest.is_chat) root["marks"] = shards_to_json(manifest.marks);
   write_file(folder / kManifestFile, json_text(root, true));

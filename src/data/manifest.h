@@ -24,6 +24,11 @@ constexpr std::string_view name_of(Split split) { return split == Split::train ?
 // Chat data has one mark for each token, in files that lie beside the shards.
 enum Mark : uint8_t { kUnscored = 0, kScored = 1, kConversationStart = 2, kMarkCount = 3 };
 
+// Of each id in a shard.
+constexpr int64_t id_bytes_for(int64_t vocab_size) { return vocab_size <= kLargestNarrowVocabulary ? 2 : 4; }
+// The ids as such a shard holds them.
+std::string stored_ids(std::span<const Token> ids, int64_t id_bytes);
+
 struct Shard {
   std::string file;  // A name within the folder.
   Split split = Split::train;

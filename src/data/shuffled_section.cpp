@@ -25,7 +25,7 @@ std::vector<uint32_t> find_documents(const TokenStream& stream, ShuffledSection:
     starts.push_back(static_cast<uint32_t>(start));
   };
   const Token divider = end_of_text.value_or(-1);
-  stream.scan(extent.first, extent.tokens, [&](int64_t position, std::span<const StoredToken> block) {
+  stream.scan(extent.first, extent.tokens, [&](int64_t position, std::span<const Token> block) {
     for (auto at = block.begin(); (at = std::find(at, block.end(), divider)) != block.end(); ++at)
       add(position - extent.first + (at - block.begin()));
   });
@@ -50,7 +50,7 @@ ShuffledSection::ShuffledSection(const TokenStream& stream, Extent extent, std::
   }
 }
 
-void ShuffledSection::read(int64_t position, std::span<StoredToken> out) const {
+void ShuffledSection::read(int64_t position, std::span<Token> out) const {
   for (position += rotation_; !out.empty();) {
     position %= extent_.tokens;
     const size_t document = std::upper_bound(starts_.begin(), starts_.end(), position) - starts_.begin() - 1;

@@ -25,7 +25,7 @@ class ShuffledSection {
 
   // Fills `out` from `position` of the new order. That order is a ring, entered at a random token, so that
   // even a single long document is cut at other places in each epoch.
-  void read(int64_t position, std::span<StoredToken> out) const;
+  void read(int64_t position, std::span<Token> out) const;
 
  private:
   const TokenStream* stream_;

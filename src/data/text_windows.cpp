@@ -114,7 +114,7 @@ class TextWindows final : public WindowSource {
   std::optional<Token> end_of_text_;
   int64_t windows_;
   int64_t sections_;
-  std::vector<StoredToken> buffer_;
+  std::vector<Token> buffer_;
   int64_t epoch_ = -1;
   std::vector<int64_t> turn_starts_;  // In epoch_, the index of the first window of each visit, and the end.
   std::map<int64_t, std::shared_future<ShuffledSection>> visits_;  // Last, so that its threads end first.

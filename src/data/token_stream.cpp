@@ -53,13 +53,14 @@ NpyArray read_bin_layout(const File& file) {
   return {.count = size / 2};
 }
 
-StoredToken largest_of(std::span<const StoredToken> tokens) {
-  StoredToken largest = 0;
+// An id of 2^31 or more counts as large, and not as negative.
+uint32_t largest_of(std::span<const Token> tokens) {
+  uint32_t largest = 0;
   size_t i = 0;
   // The fixed length lets the compiler vectorise this.
   for (constexpr size_t kRun = 256; i + kRun <= tokens.size(); i += kRun)
-    for (size_t j = 0; j < kRun; ++j) largest = std::max(largest, tokens[i + j]);
-  for (; i < tokens.size(); ++i) largest = std::max(largest, tokens[i]);
+    for (size_t j = 0; j < kRun; ++j) largest = std::max(largest, static_cast<uint32_t>(tokens[i + j]));
+  for (; i < tokens.size(); ++i) largest = std::max(largest, static_cast<uint32_t>(tokens[i]));
   return largest;
 }
 
@@ -99,7 +100,7 @@ std::shared_ptr<const TokenStream::OpenShard> TokenStream::open(size_t index) co
   return recent_.emplace_back(std::make_shared<const OpenShard>(OpenShard{index, std::move(file), layout}));
 }
 
-void TokenStream::read(int64_t first, std::span<StoredToken> out) const {
+void TokenStream::read(int64_t first, std::span<Token> out) const {
   if (first < 0 || first + std::ssize(out) > size())
     throw Error("read past the end of the tokens in {}", files_->folder().string());
   while (!out.empty()) {
@@ -113,13 +114,17 @@ void TokenStream::read(int64_t first, std::span<StoredToken> out) const {
   }
 }
 
-void TokenStream::read_within(const OpenShard& shard, int64_t first, std::span<StoredToken> out) const {
+void TokenStream::read_within(const OpenShard& shard, int64_t first, std::span<Token> out) const {
   const int64_t width = shard.layout.element_bytes;
   const int64_t offset = shard.layout.offset + first * width;
-  if (width == sizeof(StoredToken)) {
+  if (width == sizeof(Token)) {
     shard.file.read_at(offset, out.data(), std::ssize(out) * width);
-    if (largest_of(out) < bound_) return;
+  } else if (width == sizeof(uint16_t)) {
+    std::vector<uint16_t> narrow(out.size());
+    shard.file.read_at(offset, narrow.data(), std::ssize(out) * width);
+    copy_ids<uint16_t>(narrow, out.data());
   }
+  if ((width == sizeof(Token) || width == sizeof(uint16_t)) && largest_of(out) < bound_) return;
 
   // Ids of another width, or a second look to find the one at fault.
   std::vector<char> bytes(out.size() * width);
@@ -133,7 +138,7 @@ void TokenStream::read_within(const OpenShard& shard, int64_t first, std::span<S
           "with another tokenizer",
           shard.file.path().string(), id, first + i, bound_);
     }
-    out[i] = static_cast<StoredToken>(id);
+    out[i] = static_cast<Token>(id);
   }
 }
 

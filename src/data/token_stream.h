@@ -9,7 +9,6 @@
 
 #include "data/shard_files.h"
 #include "io/npy.h"
-#include "text/encoder.h"
 
 namespace gptsmith {
 
@@ -30,16 +29,16 @@ class TokenStream {
   int64_t size() const { return starts_.back(); }
 
   // Fills `out` from position `first` onward. Throws InputError, naming the shard.
-  void read(int64_t first, std::span<StoredToken> out) const;
+  void read(int64_t first, std::span<Token> out) const;
 
   // Calls visit(position, block) for consecutive blocks of [first, first + count).
   template <typename Visit>
   void scan(int64_t first, int64_t count, const Visit& visit) const {
-    std::vector<StoredToken> block;
+    std::vector<Token> block;
     for (int64_t done = 0; done < count; done += std::ssize(block)) {
       block.resize(std::min(count - done, 64 * kKiB));
       read(first + done, block);
-      visit(first + done, std::span<const StoredToken>(block));
+      visit(first + done, std::span<const Token>(block));
     }
   }
 
@@ -54,7 +53,7 @@ class TokenStream {
   };
 
   std::shared_ptr<const OpenShard> open(size_t index) const;
-  void read_within(const OpenShard& shard, int64_t first, std::span<StoredToken> out) const;
+  void read_within(const OpenShard& shard, int64_t first, std::span<Token> out) const;
 
   std::shared_ptr<const ShardFiles> files_;
   std::vector<Shard> shards_;

@@ -19,7 +19,7 @@ namespace gptsmith {
 namespace {
 
 int64_t checked_context(const EvalSettings& settings, const ModelFiles& files) {
-  const int64_t context = settings.context.value_or(files.config().context);
+  const int64_t context = settings.context.value_or(files.config().usual_context());
   if (context > files.config().context) {
     throw InputError("[[context={}]] is more than the model's, {}", context, files.config().context);
   }

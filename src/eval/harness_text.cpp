@@ -64,8 +64,8 @@ int64_t count_characters(std::string_view text) {
 }
 
 EncodedPair encode_pair(const Tokenizer& tokenizer, std::string_view start, std::string_view continuation) {
-  EncodedPair pair{.start = tokenizer.encode(without_trailing_space(start)),
-                   .continuation = tokenizer.encode(std::string(start).append(continuation))};
+  EncodedPair pair{.start = tokenizer.encode_start(without_trailing_space(start)),
+                   .continuation = tokenizer.encode_start(std::string(start).append(continuation))};
   std::vector<Token>& rest = pair.continuation;
   rest.erase(rest.begin(), rest.begin() + std::min(std::ssize(pair.start), std::ssize(rest)));
   return pair;

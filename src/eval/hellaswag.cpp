@@ -41,7 +41,7 @@ void HellaSwagRecord::split_context() {
 }
 
 HellaSwag::Item HellaSwag::nanogpt_item(const HellaSwagRecord& record, const Tokenizer& tokenizer) {
-  Item item{.start = tokenizer.encode(record.ctx), .label = record.label};
+  Item item{.start = tokenizer.encode_start(record.ctx), .label = record.label};
   for (const std::string& ending : record.endings) {
     item.endings.push_back(tokenizer.encode(' ' + ending));
     item.lengths.push_back(static_cast<double>(item.endings.back().size()));

@@ -72,7 +72,8 @@ class PerplexityTask final : public Task {
     for (int64_t item = 0; first_scored(item) < std::ssize(tokens_); ++item) {
       double& bytes = bytes_.emplace_back();
       for (int64_t i = first_scored(item); i < first_scored(item + 1); ++i) {
-        if (tokens_[i] == tokenizer.end_of_text()) continue;  // It divides documents, and is no text.
+        if (tokens_[i] == tokenizer.end_of_text() || tokens_[i] == tokenizer.vocabulary().start_of_text)
+          continue;  // They are no text.
         bytes += static_cast<double>(tokenizer.token_bytes(tokens_[i]).size());
       }
     }

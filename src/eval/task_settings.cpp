@@ -107,7 +107,8 @@ std::unique_ptr<Task> load_perplexity(const TaskSettings& settings, const TaskMo
   const auto add = [&](std::string_view text, bool starts_document) {
     if (starts_document && divider) tokens.push_back(*divider);
     try {
-      std::ranges::copy(model.tokenizer->encode(text), std::back_inserter(tokens));
+      std::ranges::copy(starts_document ? model.tokenizer->encode_start(text) : model.tokenizer->encode(text),
+                        std::back_inserter(tokens));
     } catch (const InputError& error) {
       throw InputError("{}: {}", settings.data, error.what());
     }
@@ -116,7 +117,7 @@ std::unique_ptr<Task> load_perplexity(const TaskSettings& settings, const TaskMo
     require_room(settings, model, perplexity_task_bytes(std::ssize(tokens), stride));
     return !has_enough;
   };
-  const bool are_several = read_documents(settings.data, reading, settings.given, add);
+  const bool are_several = read_documents(settings.data, reading, settings.given, *model.tokenizer, add);
   if (!are_several && divider && !tokens.empty()) tokens.pop_front();
   if (tokens.size() < 2)
     throw InputError("{} has fewer than two tokens, so none can be scored", settings.data);

@@ -6,7 +6,8 @@
 
 #include "core/error.h"
 #include "core/units.h"
-#include "formats/gpt2.h"
+#include "formats/llama_config.h"
+#include "formats/sizes.h"
 
 namespace gptsmith {
 namespace {
@@ -16,11 +17,6 @@ constexpr auto kTanhGelus = std::to_array<std::string_view>(
     {"gelu_new", "gelu_pytorch_tanh", "gelu_python_tanh", "gelu_fast", "gelu_accurate"});
 
 void require_plain_gpt2(const JsonValue& json) {
-  // The oldest files name no type.
-  if (json.has("model_type") || !json.has("n_embd")) {
-    if (json["model_type"].text() != "gpt2")
-      json["model_type"].refuse(R"("gpt2", the one architecture here)");
-  }
   if (json.has("activation_function")) {
     const JsonValue activation = json["activation_function"];
     if (std::ranges::count(kTanhGelus, activation.text()) == 0)
@@ -43,9 +39,7 @@ std::string_view torch_name(DType dtype) {
   return dtype == DType::f16 ? "float16" : "float32";
 }
 
-}  // namespace
-
-ModelConfig config_from_json(const JsonValue& json) {
+ModelConfig gpt2_from_json(const JsonValue& json) {
   require_plain_gpt2(json);
   ModelConfig config = default_size();
   // transformers also takes the names that other models use, and lets them win.
@@ -64,11 +58,49 @@ ModelConfig config_from_json(const JsonValue& json) {
     throw InputError(R"({}: "n_embd", {}, is not a multiple of "n_head", {})", json.source(), config.width,
                      config.heads);
   }
-  if (json.has("n_inner") && json["n_inner"].integer() != config.mlp_width()) {
-    json["n_inner"].refuse(fmt::format("{}, four times the width, as in GPT-2", config.mlp_width()));
+  config = config.as(Architecture::gpt2);
+  read(config.mlp_width, {"n_inner"}, kMaxMlpWidth);
+  return config;
+}
+
+Json gpt2_to_json(const ModelConfig& config, double dropout) {
+  Json json = {
+      {"architectures", Json::array({"GPT2LMHeadModel"})},
+      {"n_layer", config.layers},
+      {"n_head", config.heads},
+      {"n_embd", config.width},
+      {"n_positions", config.context},
+      {"n_ctx", config.context},  // llama.cpp's converter reads this one.
+      {"activation_function", "gelu_new"},
+      {"embd_pdrop", dropout},
+      {"resid_pdrop", dropout},
+      {"attn_pdrop", 0.0},
+  };
+  if (config.mlp_width != 4 * config.width) json["n_inner"] = config.mlp_width;
+  return json;
+}
+
+Architecture architecture_of(const JsonValue& json) {
+  using enum Architecture;
+  if (!json.has("model_type") && json.has("n_embd")) return gpt2;  // The oldest files name no type.
+  for (const Architecture known : {gpt2, llama, qwen2, qwen3}) {
+    if (json["model_type"].text() == name_of(known)) return known;
   }
-  if (json.has("layer_norm_epsilon")) {
-    const JsonValue epsilon = json["layer_norm_epsilon"];
+  json["model_type"].refuse(R"("gpt2", "llama", "qwen2" or "qwen3")");
+}
+
+const char* epsilon_key(Architecture architecture) {
+  return architecture == Architecture::gpt2 ? "layer_norm_epsilon" : "rms_norm_eps";
+}
+
+}  // namespace
+
+ModelConfig config_from_json(const JsonValue& json) {
+  const Architecture architecture = architecture_of(json);
+  ModelConfig config =
+      architecture == Architecture::gpt2 ? gpt2_from_json(json) : llama_from_json(json, architecture);
+  if (json.has(epsilon_key(architecture))) {
+    const JsonValue epsilon = json[epsilon_key(architecture)];
     if (epsilon.number() < 1e-30 || epsilon.number() > 1) epsilon.refuse("above 0 and at most 1");
     config.norm_epsilon = static_cast<float>(epsilon.number());
   }
@@ -76,27 +108,15 @@ ModelConfig config_from_json(const JsonValue& json) {
 }
 
 std::string config_json_text(const ModelConfig& config, const ConfigExtras& extras) {
-  const Json end_of_text = extras.end_of_text ? Json(*extras.end_of_text) : Json();
-  const Json json = {
-      {"model_type", "gpt2"},
-      {"architectures", Json::array({"GPT2LMHeadModel"})},
-      {"n_layer", config.layers},
-      {"n_head", config.heads},
-      {"n_embd", config.width},
-      {"n_positions", config.context},
-      {"n_ctx", config.context},  // llama.cpp's converter reads this one.
-      {"vocab_size", config.vocab},
-      {"activation_function", "gelu_new"},
-      // By way of its shortest decimal, so that 1e-5 is not written as 9.999999747378752e-06.
-      {"layer_norm_epsilon", parse_number(fmt::format("{}", config.norm_epsilon))},
-      {"tie_word_embeddings", true},
-      {"embd_pdrop", extras.dropout},
-      {"resid_pdrop", extras.dropout},
-      {"attn_pdrop", 0.0},
-      {"bos_token_id", end_of_text},
-      {"eos_token_id", end_of_text},
-      {"torch_dtype", torch_name(extras.dtype)},
-  };
+  Json json = config.architecture == Architecture::gpt2 ? gpt2_to_json(config, extras.dropout)
+                                                        : llama_to_json(config);
+  if (extras.token_ids != nullptr) json.update(*extras.token_ids);
+  json["model_type"] = name_of(config.architecture);
+  json["vocab_size"] = config.vocab;
+  // By way of its shortest decimal, so that 1e-5 is not written as 9.999999747378752e-06.
+  json[epsilon_key(config.architecture)] = parse_number(fmt::format("{}", config.norm_epsilon));
+  json["tie_word_embeddings"] = config.has_tied_head;
+  json["torch_dtype"] = torch_name(extras.dtype);
   return json_text(json, true);
 }
 

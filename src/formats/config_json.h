@@ -1,7 +1,6 @@
-// Hugging Face's config.json for GPT-2.
+// Hugging Face's config.json.
 #pragma once
 
-#include <optional>
 #include <string>
 
 #include "core/dtype.h"
@@ -11,13 +10,13 @@
 namespace gptsmith {
 
 // Missing keys take the defaults of transformers. Throws InputError, naming the key, for another
-// architecture and for any option that would change GPT-2's mathematics.
+// architecture and for any option that asks for mathematics that we lack.
 ModelConfig config_from_json(const JsonValue& json);
 
 // What config.json says besides the shape.
 struct ConfigExtras {
   DType dtype = DType::f32;
-  std::optional<int32_t> end_of_text;
+  const Json* token_ids = nullptr;  // An object of bos_token_id and its like.
   double dropout = 0;
 };
 

@@ -15,17 +15,17 @@ namespace {
 // Other tools would load such weights without a word, and then write nonsense.
 ValueSource finite_values(const ModelFiles& files, const ExportSettings& settings) {
   const bool has_f16_range = settings.type == ExportSettings::Type::f16;
-  return [values = files.values(), &settings, has_f16_range](const ParameterInfo& parameter, int64_t first,
-                                                             std::span<float> out) {
+  return [values = files.values(), &settings, has_f16_range, architecture = files.config().architecture](
+             const ParameterInfo& parameter, int64_t first, std::span<float> out) {
     values(parameter, first, out);
     for (const float value : out) {
       if (!std::isfinite(value)) {
         throw InputError("{}: {} holds {}; export an earlier checkpoint", settings.model,
-                         stored_name(parameter), value);
+                         stored_name(architecture, parameter), value);
       }
       if (has_f16_range && std::abs(value) > 65504) {
         throw InputError("{}: {} holds {}, which f16 cannot; use [[dtype=bf16]]", settings.model,
-                         stored_name(parameter), value);
+                         stored_name(architecture, parameter), value);
       }
     }
   };

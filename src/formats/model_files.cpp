@@ -4,6 +4,8 @@
 
 #include <algorithm>
 #include <cmath>
+#include <map>
+#include <ranges>
 #include <set>
 
 #include "core/error.h"
@@ -17,8 +19,6 @@ namespace gptsmith {
 namespace {
 
 using TensorsByName = std::map<std::string, FileTensor>;
-
-constexpr const char* kHeadName = "lm_head.weight";
 
 std::vector<Path> weight_files(const ModelLocation& location) {
   if (const std::optional<Path> whole = location.find(kWeightsFile)) return {*whole};
@@ -39,17 +39,19 @@ std::vector<Path> weight_files(const ModelLocation& location) {
   return files;
 }
 
-TensorsByName find_tensors(const ModelLocation& location) {
+TensorsByName find_tensors(const ModelLocation& location, Architecture architecture) {
   TensorsByName tensors;
   for (const Path& path : weight_files(location)) {
     for (FileTensor& tensor : open_tensors(path)) {
       std::string name = tensor.stored.name;
       // torch.compile puts the first before every name.
-      for (const std::string_view prefix : {std::string_view("_orig_mod."), kBodyPrefix}) {
+      for (const std::string_view prefix : {std::string_view("_orig_mod."), body_prefix(architecture)}) {
         if (name.starts_with(prefix)) name.erase(0, prefix.size());
       }
-      const bool is_causal_mask = name.ends_with(".attn.bias") || name.ends_with(".attn.masked_bias");
-      if (!is_causal_mask && !tensors.emplace(name, std::move(tensor)).second) {
+      // Older files store the causal mask or the rotary frequencies, which follow from the config.
+      const bool is_constant = name.ends_with(".attn.bias") || name.ends_with(".attn.masked_bias") ||
+                               name.ends_with("rotary_emb.inv_freq");
+      if (!is_constant && !tensors.emplace(name, std::move(tensor)).second) {
         throw InputError("{} has the tensor {} twice", location.name(), name);
       }
     }
@@ -73,37 +75,47 @@ bool have_equal_values(const FileTensor& left, const FileTensor& right) {
 }
 
 // A file may store the tied matrix under either name, or under both.
-void tie_head(TensorsByName& tensors, const JsonValue& config, const std::string& model) {
-  const auto head = tensors.extract(kHeadName);
+void tie_head(TensorsByName& tensors, const JsonValue& json, const ModelConfig& config,
+              const std::string& model) {
+  const auto head = tensors.extract(std::string(kHeadName));
   if (!head) {
-    if (!config.has("tie_word_embeddings") || config["tie_word_embeddings"].boolean()) return;
-    config["tie_word_embeddings"].refuse("true, as in GPT-2");
+    if (!json.has("tie_word_embeddings") || json["tie_word_embeddings"].boolean()) return;
+    json["tie_word_embeddings"].refuse("true, as in GPT-2");
   }
-  const std::string table_name = stored_name({.role = ParameterRole::token_embedding});
+  const std::string table_name = stored_name(config.architecture, {.role = ParameterRole::token_embedding});
   const auto [table, was_missing] = tensors.emplace(table_name, head.mapped());
-  if (!was_missing && !have_equal_values(table->second, head.mapped())) {
-    throw InputError(
-        "{}: {} differs from {}. GPT-2 ties the two (tie_word_embeddings), and only that is supported", model,
-        kHeadName, table_name);
-  }
+  if (was_missing || have_equal_values(table->second, head.mapped())) return;
+  throw InputError("{}: {} differs from {}. {}", model, kHeadName, table_name,
+                   config.architecture == Architecture::gpt2
+                       ? "GPT-2 ties the two (tie_word_embeddings), and only that is supported"
+                       : "Set tie_word_embeddings to false in config.json");
 }
 
-void check_tensor(const FileTensor& tensor, const ParameterInfo& parameter) {
+FileTensor take_tensor(TensorsByName& tensors, const StoredPart& part, const ModelConfig& config,
+                       const std::string& model) {
+  auto entry = tensors.extract(part.name);
+  if (!entry) {
+    throw InputError("{} lacks the tensor {}, so it is not the model that its config.json describes{}", model,
+                     part.name,
+                     part.name == kHeadName ? ". If its head is tied, set tie_word_embeddings to true" : "");
+  }
+  const FileTensor& tensor = entry.mapped();
   static_cast<void>(tensor.dtype());
-  if (tensor.stored.shape == stored_shape(parameter)) return;
-  const bool is_transposed = tensor.stored.shape == std::vector{parameter.columns, parameter.rows};
+  if (tensor.stored.shape == part.shape) return tensor;
+  const bool is_transposed = std::ranges::equal(tensor.stored.shape, part.shape | std::views::reverse);
   throw InputError("{}: {} has the shape [{}], but config.json implies [{}]{}", tensor.file->path().string(),
-                   tensor.stored.name, fmt::join(tensor.stored.shape, ", "),
-                   fmt::join(stored_shape(parameter), ", "),
-                   is_transposed ? ". Hugging Face's GPT-2 stores its matrices as [in, out]" : "");
+                   tensor.stored.name, fmt::join(tensor.stored.shape, ", "), fmt::join(part.shape, ", "),
+                   is_transposed && config.layout == WeightLayout::in_out
+                       ? ". Hugging Face's GPT-2 stores its matrices as [in, out]"
+                       : "");
 }
 
 // Another task's head can be left out. Anything inside the model cannot.
-void dismiss_extras(const TensorsByName& extras, const std::string& model) {
+void dismiss_extras(const TensorsByName& extras, Architecture architecture, const std::string& model) {
   for (const auto& [name, tensor] : extras) {
-    if (name.starts_with("h.") || name.starts_with("lm_head.") ||
-        tensor.stored.name.starts_with(kBodyPrefix)) {
-      throw InputError("{} has the tensor {}, which the GPT-2 of its config.json has no place for", model,
+    if (name.starts_with("h.") || name.starts_with("layers.") || name.starts_with("lm_head.") ||
+        tensor.stored.name.starts_with(body_prefix(architecture))) {
+      throw InputError("{} has the tensor {}, which the model of its config.json has no place for", model,
                        name);
     }
   }
@@ -141,22 +153,18 @@ ModelFiles::ModelFiles(const std::string& model) : ModelFiles(ModelLocation(mode
 ModelFiles::ModelFiles(ModelLocation location) : location_(std::move(location)) {
   const JsonValue json = read_config(location_);
   config_ = config_from_json(json);
-  TensorsByName found = find_tensors(location_);
-  tie_head(found, json, location_.name());
+  TensorsByName found = find_tensors(location_, config_.architecture);
+  if (config_.has_tied_head) tie_head(found, json, config_, location_.name());
   const ParameterTable table = parameter_table(config_);
+  tensors_.resize(table.entries().size());
   for (const ParameterInfo& parameter : table.entries()) {
-    auto entry = found.extract(stored_name(parameter));
-    if (!entry) {
-      throw InputError("{} lacks the tensor {}, so it is not the GPT-2 that its config.json describes",
-                       location_.name(), stored_name(parameter));
-    }
-    check_tensor(entry.mapped(), parameter);
-    tensors_.insert(std::move(entry));
+    for (const StoredPart& part : stored_parts(config_, parameter))
+      tensors_[parameter.id].parts.push_back(take_tensor(found, part, config_, location_.name()));
   }
-  dismiss_extras(found, location_.name());
+  dismiss_extras(found, config_.architecture, location_.name());
 }
 
-DType ModelFiles::dtype() const { return tensor_for(ParameterRole::token_embedding).dtype(); }
+DType ModelFiles::dtype() const { return tensors_.front().dtype(); }
 
 std::shared_ptr<const Tokenizer> ModelFiles::require_tokenizer() const {
   if (auto found = tokenizer()) return found;
@@ -190,19 +198,21 @@ void ModelFiles::load(Backend& backend, const ParameterTable& table, const Tenso
 
 void ModelFiles::require_finite() const {
   std::vector<float> buffer(kChunkValues);
-  for (const auto& entry : tensors_) {
-    for_each_chunk(entry.second.stored.count(), [&](int64_t first, int64_t length) {
-      const std::span chunk = std::span(buffer).first(length);
-      entry.second.read(first, host_tensor(chunk));
-      if (std::ranges::all_of(chunk, [](float value) { return std::isfinite(value); })) return;
-      throw InputError("{}: {} has values that are not finite", location_.name(), entry.first);
-    });
+  for (const StoredValues& values : tensors_) {
+    for (const FileTensor& tensor : values.parts) {
+      for_each_chunk(tensor.stored.count(), [&](int64_t first, int64_t length) {
+        const std::span chunk = std::span(buffer).first(length);
+        tensor.read(first, host_tensor(chunk));
+        if (std::ranges::all_of(chunk, [](float value) { return std::isfinite(value); })) return;
+        throw InputError("{}: {} has values that are not finite", location_.name(), tensor.stored.name);
+      });
+    }
   }
 }
 
 ValueSource ModelFiles::values() const {
   return [tensors = tensors_](const ParameterInfo& parameter, int64_t first, std::span<float> out) {
-    tensors.at(stored_name(parameter)).read(first, host_tensor(out));
+    tensors.at(parameter.id).read(first, host_tensor(out));
   };
 }
 

@@ -1,16 +1,15 @@
-// Reading models on disk, which are Hugging Face GPT-2 folders. Nothing here holds a second copy of the
+// Reading models on disk, which are Hugging Face folders. Nothing here holds a second copy of the
 // weights.
 #pragma once
 
 #include <functional>
-#include <map>
 #include <memory>
 #include <optional>
 #include <span>
 #include <string>
 
-#include "formats/gpt2.h"
 #include "formats/tensor_files.h"
+#include "formats/tensor_names.h"
 #include "hub/model_location.h"
 #include "model/weights.h"
 
@@ -29,17 +28,14 @@ ModelConfig model_config(const std::string& model);
 class ModelFiles {
  public:
   // `model` is a MODEL argument. Downloads it if need be, and checks every name, shape and type.
-  // Throws InputError for anything that is not a whole GPT-2. Warns if a checkpoint's weights do not match
-  // their checksum.
+  // Throws InputError for anything that is not a whole model that we can run. Warns if a checkpoint's weights
+  // do not match their checksum.
   explicit ModelFiles(const std::string& model);
   // The same for a checkpoint that the caller has verified.
   explicit ModelFiles(ModelLocation location);
 
   const ModelLocation& location() const { return location_; }
   const ModelConfig& config() const { return config_; }
-  const FileTensor& tensor_for(ParameterRole role) const {
-    return tensor({.role = role});
-  }  // Outside the blocks.
   DType dtype() const;  // Of the token table.
 
   // Read on each call. Null if the model has none.
@@ -58,14 +54,12 @@ class ModelFiles {
   // Reads from the files on demand, and keeps them open.
   ValueSource values() const;
 
-  const FileTensor& tensor(const ParameterInfo& parameter) const {
-    return tensors_.at(stored_name(parameter));
-  }
+  const StoredValues& tensor(const ParameterInfo& parameter) const { return tensors_.at(parameter.id); }
 
  private:
   ModelLocation location_;
   ModelConfig config_;
-  std::map<std::string, FileTensor> tensors_;  // By stored_name().
+  std::vector<StoredValues> tensors_;  // By ParameterId.
 };
 
 void load_values(Backend& backend, const ValueSource& values, const Weights& weights);

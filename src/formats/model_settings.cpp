@@ -1,7 +1,7 @@
 #include "formats/model_settings.h"
 
 #include "core/error.h"
-#include "formats/gpt2.h"
+#include "formats/sizes.h"
 
 namespace gptsmith {
 namespace {
@@ -17,7 +17,17 @@ ModelConfig adopt_shape(ModelSettings& settings, const ModelConfig& from, int64_
   adopt("layers", settings.layers, from.layers);
   adopt("heads", settings.heads, from.heads);
   adopt("width", settings.width, from.width);
-  if (fill(settings.context, from.context) > from.context) {
+  if (settings.kv_heads) adopt("kv-heads", settings.kv_heads, from.kv_heads);
+  if (settings.mlp_width) adopt("mlp-width", settings.mlp_width, from.mlp_width);
+  if (settings.architecture.value_or(from.architecture) != from.architecture) {
+    throw InputError("[[arch]] is {}, but {} is a {}; leave it out", name_of(*settings.architecture),
+                     *settings.from, name_of(from.architecture));
+  }
+  // They only repeat what the model says.
+  settings.architecture.reset();
+  settings.kv_heads.reset();
+  settings.mlp_width.reset();
+  if (fill(settings.context, from.usual_context()) > from.context) {
     throw InputError("[[context]] is {}, but {} has only {} positions", *settings.context, *settings.from,
                      from.context);
   }
@@ -39,6 +49,11 @@ void ModelSettings::declare(SettingTable& table) {
       .affects(fixed)
       .per_rank();
   table.exclusive({"size", "from"});
+  table
+      .choice("arch", architecture, {"gpt2", "llama", "qwen3"},
+              "The architecture of a new model (default: gpt2)")
+      .affects(fixed)
+      .since_version(2);
   table.count("layers", layers, "Transformer blocks").between(1, kMaxLayers).affects(fixed);
   table.count("heads", heads, "Attention heads; they must divide the width")
       .between(1, kMaxWidth)
@@ -46,7 +61,18 @@ void ModelSettings::declare(SettingTable& table) {
   table.count("width", width, "The hidden size: channels of the residual")
       .between(1, kMaxWidth)
       .affects(fixed);
-  for (const char* whole : {"size", "from"}) table.overrides(whole, {"layers", "heads", "width"});
+  table.count("kv-heads", kv_heads, "Key-value heads, which the others share evenly; by default, as many")
+      .between(1, kMaxWidth)
+      .affects(fixed)
+      .since_version(2);
+  table
+      .count("mlp-width", mlp_width,
+             "The MLP's hidden size; by default 4 times the width, or 8/3 if it is gated")
+      .between(1, kMaxMlpWidth)
+      .affects(fixed)
+      .since_version(2);
+  table.overrides("size", {"layers", "heads", "width", "kv-heads", "mlp-width"});
+  table.overrides("from", {"layers", "heads", "width", "kv-heads", "mlp-width", "arch"});
   table.count("context", context, "Tokens in a sequence; with [[from]], at most the model's")
       .between(1, kMaxContext)
       .affects(mathematics);
@@ -61,6 +87,22 @@ ModelConfig ModelSettings::settle(const std::optional<ModelConfig>& pretrained, 
   model.layers = fill(layers, model.layers);
   model.context = fill(context, model.context);
   model.vocab = vocab;
+  model.as(Architecture::gpt2).check();  // In a new model of any kind, the heads divide the width.
+
+  model = model.as(architecture.value_or(Architecture::gpt2));
+  if (model.architecture == Architecture::gpt2) {
+    if (kv_heads.value_or(model.heads) != model.heads)
+      throw InputError(
+          "in a GPT-2 each head has its own keys and values; for [[kv-heads]], add [[arch=llama]]");
+    // What a GPT-2 would have anyway is not stored.
+    architecture.reset();
+    kv_heads.reset();
+    if (mlp_width == model.mlp_width) mlp_width.reset();
+    model.mlp_width = mlp_width.value_or(model.mlp_width);
+  } else {
+    model.kv_heads = fill(kv_heads, model.kv_heads);
+    model.mlp_width = fill(mlp_width, model.mlp_width);
+  }
   model.check();
   return model;
 }

@@ -16,6 +16,9 @@ struct ModelSettings {
   std::optional<int64_t> heads;
   std::optional<int64_t> width;
   std::optional<int64_t> context;
+  std::optional<Architecture> architecture;  // Unset for a GPT-2, once settled.
+  std::optional<int64_t> kv_heads;
+  std::optional<int64_t> mlp_width;
 
   void declare(SettingTable& table);
   bool names_a_shape() const { return size || from || layers || heads || width; }

@@ -5,7 +5,7 @@
 #include <map>
 
 #include "core/error.h"
-#include "formats/gpt2.h"
+#include "formats/tensor_names.h"
 
 namespace gptsmith {
 namespace {
@@ -25,7 +25,7 @@ std::vector<ParameterPart> parts_of(const ParameterTable& table, std::span<const
       const int64_t begin = std::max(range.begin, parameter.offset);
       const int64_t end = std::min(range.begin + range.values.count(), parameter.offset + parameter.count());
       if (begin >= end) continue;
-      parts.push_back({.name = range.state + '/' + stored_name(parameter),
+      parts.push_back({.name = range.state + '/' + stored_name(table.config().architecture, parameter),
                        .parameter = &parameter,
                        .first = begin - parameter.offset,
                        .values = range.values.slice(begin - range.begin, end - begin)});

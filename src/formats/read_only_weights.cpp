@@ -7,7 +7,8 @@ namespace {
 
 bool can_map(const Traits& traits, const ModelFiles& files, const ParameterTable& table) {
   return traits.host_memory && std::ranges::all_of(table.entries(), [&](const ParameterInfo& parameter) {
-           const FileTensor& tensor = files.tensor(parameter);
+           if (files.tensor(parameter).parts.size() > 1) return false;
+           const FileTensor& tensor = files.tensor(parameter).parts.front();
            const DType wanted = parameter.is_matrix() ? traits.matrices : DType::f32;
            return tensor.dtype() == wanted && tensor.stored.offset % size_of(wanted) == 0;
          });
@@ -22,7 +23,7 @@ ReadOnlyWeights::ReadOnlyWeights(Backend& backend, const ModelFiles& files) {
     return;
   }
   views_ = table.weight_views([&](const ParameterInfo& parameter) {
-    const FileTensor& tensor = files.tensor(parameter);
+    const FileTensor& tensor = files.tensor(parameter).parts.front();
     const MappedFile& mapping = mappings_.try_emplace(tensor.file.get(), *tensor.file).first->second;
     return ConstTensor{mapping.bytes().data() + tensor.stored.offset, tensor.dtype(), parameter.rows,
                        parameter.columns};
@@ -41,7 +42,7 @@ void ReadOnlyWeights::load(Backend& backend, const ModelFiles& files, const Para
   const Storage staging(backend, DType::f32, kChunkValues);
   int64_t used = 0;
   views_ = table.weight_views([&](const ParameterInfo& parameter) {
-    const FileTensor& stored = files.tensor(parameter);
+    const StoredValues& stored = files.tensor(parameter);
     const Tensor target =
         parameter.is_matrix() ? parameter.in(matrices) : vectors.slice(used, parameter.count());
     if (!parameter.is_matrix()) used += round_up(parameter.count(), kAlignment);

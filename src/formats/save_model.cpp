@@ -1,31 +1,42 @@
 #include "formats/save_model.h"
 
+#include <nlohmann/json.hpp>
+
 #include "formats/config_json.h"
 #include "text/tokenizer.h"
+#include "text/tokenizer_config.h"
 
 namespace gptsmith {
 namespace {
 
-std::optional<Token> end_of_text_for(const ModelConfig& config, const Tokenizer* tokenizer) {
-  if (tokenizer != nullptr) return tokenizer->end_of_text();
-  return config.vocab >= kGpt2VocabSize ? std::optional(kGpt2EndOfText) : std::nullopt;
+Json token_ids_for(const ModelConfig& config, const Tokenizer* tokenizer) {
+  if (tokenizer != nullptr) return model_token_ids(tokenizer->vocabulary());
+  const bool is_gpt2 = config.architecture == Architecture::gpt2 && config.vocab >= kGpt2VocabSize;
+  const Json end_of_text = is_gpt2 ? Json(kGpt2EndOfText) : Json();
+  return {{"bos_token_id", end_of_text}, {"eos_token_id", end_of_text}};
 }
 
 std::string write_model(const Path& folder, const ParameterTable& table, const SaveOptions& options,
                         const std::function<void(const ParameterInfo&, SafetensorsWriter&)>& write_values) {
   SafetensorsHeader header = {.metadata = {{"format", "pt"}}};
   for (const ParameterInfo& parameter : table.entries()) {
-    header.tensors.push_back(stored_tensor(std::string(kBodyPrefix) + stored_name(parameter), options.dtype,
-                                           stored_shape(parameter)));
+    const std::string prefix(
+        parameter.role == ParameterRole::head ? "" : body_prefix(table.config().architecture));
+    for (const StoredPart& part : stored_parts(table.config(), parameter))
+      header.tensors.push_back(stored_tensor(prefix + part.name, options.dtype, part.shape));
   }
   SafetensorsWriter writer(folder / kWeightsFile, header);
   for (const ParameterInfo& parameter : table.entries()) write_values(parameter, writer);
 
-  const ConfigExtras extras = {.dtype = options.dtype,
-                               .end_of_text = end_of_text_for(table.config(), options.tokenizer),
-                               .dropout = options.dropout};
-  File(folder / "config.json", File::Mode::create).write(config_json_text(table.config(), extras));
-  if (options.tokenizer != nullptr) options.tokenizer->save(folder);
+  const Json token_ids = token_ids_for(table.config(), options.tokenizer);
+  File(folder / "config.json", File::Mode::create)
+      .write(config_json_text(table.config(),
+                              {.dtype = options.dtype, .token_ids = &token_ids, .dropout = options.dropout}));
+  if (options.tokenizer != nullptr) {
+    options.tokenizer->save(folder);
+    if (const std::string& text = options.tokenizer->vocabulary().sources.generation_config; !text.empty())
+      File(folder / kGenerationConfigFile, File::Mode::create).write(text);
+  }
   return writer.finish();
 }
 

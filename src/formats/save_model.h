@@ -1,4 +1,4 @@
-// Writing a model as a Hugging Face GPT-2 folder.
+// Writing a model as a Hugging Face folder.
 #pragma once
 
 #include "formats/model_files.h"

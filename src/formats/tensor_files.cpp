@@ -1,10 +1,36 @@
 #include "formats/tensor_files.h"
 
+#include <functional>
 #include <vector>
 
 #include "core/error.h"
 
 namespace gptsmith {
+
+namespace {
+
+// Calls move(part, its first element, some of target) for the values from `first` on.
+template <typename Move>
+void for_each_overlap(const StoredValues& values, int64_t first, const Tensor& target, const Move& move) {
+  for (const FileTensor& part : values.parts) {
+    const int64_t begin = std::max<int64_t>(first, 0);
+    const int64_t end = std::min(first + target.count(), part.stored.count());
+    if (begin < end) move(part, begin, target.slice(begin - first, end - begin));
+    first -= part.stored.count();
+  }
+}
+
+}  // namespace
+
+void StoredValues::read(int64_t first, const Tensor& on_host) const {
+  for_each_overlap(*this, first, on_host, std::mem_fn(&FileTensor::read));
+}
+
+void StoredValues::load(Backend& backend, int64_t first, const Tensor& on_device) const {
+  for_each_overlap(*this, first, on_device, [&](const FileTensor& part, int64_t begin, const Tensor& target) {
+    part.load(backend, begin, target);
+  });
+}
 
 DType FileTensor::dtype() const {
   const DType type = stored.dtype().value_or(DType::i32);

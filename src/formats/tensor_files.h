@@ -34,6 +34,16 @@ struct FileTensor {
   void load(Backend& backend, int64_t first, const Tensor& on_device) const;
 };
 
+// A parameter's values: one tensor, or several end to end.
+struct StoredValues {
+  std::vector<FileTensor> parts;
+
+  // As FileTensor's.
+  DType dtype() const { return parts.front().dtype(); }
+  void read(int64_t first, const Tensor& on_host) const;
+  void load(Backend& backend, int64_t first, const Tensor& on_device) const;
+};
+
 std::vector<FileTensor> open_tensors(const Path& path);
 
 // Appends a tensor's bytes to a file, from wherever they lie.

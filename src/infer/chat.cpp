@@ -15,16 +15,16 @@ std::vector<Token> joined(std::vector<Token> first, std::span<const Token> secon
 
 }  // namespace
 
-Chat::Chat(const Model& model, const Tokenizer& tokenizer, ChatSettings settings)
-    : tokenizer_(tokenizer),
-      template_(tokenizer),
+Chat::Chat(const Model& model, const std::shared_ptr<const Tokenizer>& tokenizer, ChatSettings settings)
+    : tokenizer_(ready_for_chat(tokenizer, settings.template_name)),
+      template_(*tokenizer_),
       settings_(std::move(settings)),
-      context_(model.config().context),
+      context_(context_of(model.config())),
       decoder_(model, 1, context_),
-      opening_{template_.end_of_turn()} {
+      opening_(template_.opening(settings_.system.empty() ? Role::user : Role::system)) {
   if (!settings_.system.empty())
-    opening_ = joined(opening_, template_.turn({Role::system, settings_.system}));
-  if (message_room() <= std::ssize(template_.turn({Role::user, ""}))) {
+    opening_ = joined(opening_, template_.turn({Role::system, settings_.system}, {.is_first = true}).tokens);
+  if (message_room() <= std::ssize(template_.turn({Role::user, ""}).tokens)) {
     throw InputError("the model's context of {} tokens leaves no room for a message and a reply; {}",
                      context_,
                      settings_.system.empty() ? "use `sample` instead" : compose("shorten [[system]]"));
@@ -39,11 +39,11 @@ int64_t Chat::message_room() const {
 }
 
 std::vector<Token> Chat::user_turn(const std::string& message, Reply& reply) const {
-  std::vector<Token> turn = template_.turn({Role::user, message});
-  reply.cut_tokens = std::max<int64_t>(0, std::ssize(turn) - message_room());
-  const auto content = turn.begin() + static_cast<int64_t>(template_.header_length(Role::user, turn));
-  turn.erase(content, content + reply.cut_tokens);
-  return turn;
+  EncodedTurn turn = template_.turn({Role::user, message});
+  reply.cut_tokens = std::max<int64_t>(0, std::ssize(turn.tokens) - message_room());
+  const auto content = turn.tokens.begin() + static_cast<int64_t>(turn.content_first);
+  turn.tokens.erase(content, content + reply.cut_tokens);
+  return turn.tokens;
 }
 
 // Brings the decoder to the opening, as many exchanges as leave `room` tokens free, and `latest`. It keeps
@@ -79,11 +79,12 @@ void Chat::generate_reply(std::vector<Token> latest, const Listener& listener, R
     for (int64_t count = 0; count < settings_.reply_tokens; ++count) {
       const bool needs_room = count == 0 || std::ssize(window()) == context_;
       if (!read_conversation(latest, needs_room ? reply_room() : 0, reply)) return Reply::End::full_context;
-      const auto logits = decoder_.logits(0).first(tokenizer_.vocab_size());
+      const auto logits = decoder_.logits(0).first(tokenizer_->vocab_size());
       const Token token = pick_token(logits, settings_.sampling, settings_.stream.uniform(draws_++));
-      if (token == template_.end_of_turn()) return Reply::End::by_itself;
+      if (token == template_.end_of_turn() || token == tokenizer_->end_of_text())
+        return Reply::End::by_itself;
       latest.push_back(token);
-      if (!show(text.push(tokenizer_.token_bytes(token)))) return Reply::End::interrupted;
+      if (!show(text.push(tokenizer_->token_bytes(token)))) return Reply::End::interrupted;
     }
     return Reply::End::token_limit;
   };
@@ -96,7 +97,7 @@ Reply Chat::respond(const std::string& message, const Listener& listener) {
   const std::vector<Token> turn = user_turn(message, reply);
   generate_reply(joined(turn, template_.reply_prompt()), listener, reply);
   // The reply is encoded afresh, as fine-tuning would have seen it, whichever tokens spelt it.
-  exchanges_.push_back(joined(turn, template_.turn({Role::assistant, reply.text})));
+  exchanges_.push_back(joined(turn, template_.turn({Role::assistant, reply.text}).tokens));
   return reply;
 }
 

@@ -12,8 +12,9 @@
 namespace gptsmith {
 
 struct ChatSettings {
-  std::string system;          // Empty: no system turn.
-  int64_t reply_tokens = 512;  // The most that one reply may have.
+  std::string system;                        // Empty: the template's own system turn, if it has one.
+  std::optional<std::string> template_name;  // In place of the model's own.
+  int64_t reply_tokens = 512;                // The most that one reply may have.
   SamplingSettings sampling;
   RandomStream stream;
 };
@@ -32,8 +33,13 @@ class Chat {
   // Called after each token with the text that it completes, which may be none. False interrupts the reply.
   using Listener = std::function<bool(std::string_view text)>;
 
-  // Throws InputError if the system turn leaves no room to talk. The model and tokenizer must outlive this.
-  Chat(const Model& model, const Tokenizer& tokenizer, ChatSettings settings);
+  // Throws InputError if the system turn leaves no room to talk. The model must outlive this.
+  Chat(const Model& model, const std::shared_ptr<const Tokenizer>& tokenizer, ChatSettings settings);
+
+  // The most tokens of a conversation that are kept. A cache for all of a Qwen's positions would take 9 GB.
+  static int64_t context_of(const ModelConfig& config) {
+    return config.rotary ? std::min<int64_t>(config.context, 8192) : config.context;
+  }
 
   Reply respond(const std::string& message, const Listener& listener = {});
   // Forgets all but the system turn.
@@ -49,7 +55,7 @@ class Chat {
   bool read_conversation(std::span<const Token> latest, int64_t room, Reply& reply);
   void generate_reply(std::vector<Token> latest, const Listener& listener, Reply& reply);
 
-  const Tokenizer& tokenizer_;
+  std::shared_ptr<const Tokenizer> tokenizer_;
   ChatTemplate template_;
   ChatSettings settings_;
   int64_t context_;

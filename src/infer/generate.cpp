@@ -93,7 +93,7 @@ GenerationRequest GenerationSettings::request() const {
 }
 
 std::vector<Token> prompt_tokens(const Tokenizer& tokenizer, std::string_view prompt, int64_t context) {
-  std::vector<Token> tokens = tokenizer.encode(prompt);
+  std::vector<Token> tokens = tokenizer.encode_start(prompt);
   if (tokens.empty()) return {tokenizer.end_of_text().value_or(0)};
   if (std::ssize(tokens) > context) {
     notice("the prompt has {} tokens and the model's context is {}, so only its end is read", tokens.size(),

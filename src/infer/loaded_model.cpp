@@ -17,9 +17,13 @@ std::unique_ptr<LoadedModel> LoadedModel::open(const std::string& name, const De
   ModelFiles files(name);
   std::shared_ptr<const Tokenizer> tokenizer = files.require_tokenizer();
   std::shared_ptr<Backend> backend = open_decoding_device(device, type, files.dtype());
-  if (type == WeightType::q8 && files.config().width % kQ8Block != 0) {
-    throw InputError("[[weights=q8]] needs a width that is a multiple of {}, and this model's is {}. Use f16",
-                     kQ8Block, files.config().width);
+  const ModelConfig& config = files.config();
+  for (const int64_t width : {config.width, config.mlp_width, config.heads * config.head_size}) {
+    if (type == WeightType::q8 && width % kQ8Block != 0) {
+      throw InputError(
+          "[[weights=q8]] needs a width that is a multiple of {}, and one of this model's is {}. Use f16",
+          kQ8Block, width);
+    }
   }
   auto model = std::make_unique<LoadedModel>(std::move(files), std::move(backend));
   model->tokenizer_ = std::move(tokenizer);
@@ -52,9 +56,10 @@ Generation LoadedModel::generate(std::string_view prompt, GenerationRequest requ
 }
 
 Chat LoadedModel::chat(ChatSettings settings) {
-  const Footprint needs =
-      footprint([](const Model& model) { Decoder(model, 1, model.config().context).read_full_window(); });
-  return {with_memory(needs), tokenizer(), std::move(settings)};
+  const Footprint needs = footprint(
+      [](const Model& model) { Decoder(model, 1, Chat::context_of(model.config())).read_full_window(); });
+  if (!tokenizer_) tokenizer_ = files_.require_tokenizer();
+  return {with_memory(needs), tokenizer_, std::move(settings)};
 }
 
 }  // namespace gptsmith

@@ -33,9 +33,12 @@ void add_model(Inspection& inspection, const ModelFiles& files) {
   inspection.say("weights", name_of(files.dtype()));
   inspection.say("tokenizer", tokenizer ? tokenizer->identity() : "none");
   inspection.json["model"] = {{"parameters", parameter_count(config)},
+                              {"architecture", name_of(config.architecture)},
                               {"layers", config.layers},
                               {"heads", config.heads},
+                              {"kv_heads", config.kv_heads},
                               {"width", config.width},
+                              {"mlp_width", config.mlp_width},
                               {"context", config.context},
                               {"vocab_size", config.vocab},
                               {"dtype", name_of(files.dtype())},

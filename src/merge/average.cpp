@@ -38,6 +38,8 @@ std::shared_ptr<const Tokenizer> require_matching(std::span<const ModelFiles> mo
     compare("number of layers", &ModelConfig::layers);
     compare("number of heads", &ModelConfig::heads);
     compare("width", &ModelConfig::width);
+    compare("number of key-value heads", &ModelConfig::kv_heads);
+    compare("MLP's width", &ModelConfig::mlp_width);
     compare("context", &ModelConfig::context);
     compare("vocabulary size", &ModelConfig::vocab);
     compare("norm's epsilon", &ModelConfig::norm_epsilon);

@@ -55,8 +55,8 @@ std::vector<double> soup_shares(const MergeSettings& settings, std::span<const M
   const Dataset dataset(settings.data.value());
   check_soup_data(dataset, config, tokenizer);
   const std::unique_ptr<Backend> backend = open_device(settings.device);
-  const auto task = loss_task(dataset, Split::val, config.context, settings.eval_tokens);
-  const ScorerOptions options{.context = config.context};
+  const auto task = loss_task(dataset, Split::val, config.usual_context(), settings.eval_tokens);
+  const ScorerOptions options{.context = config.usual_context()};
   WorkingMemory memory(*backend, footprint_of(backend->traits(), config, [&](const Model& model) {
     Scorer(model, options).score_full_batch();
   }));

@@ -1,5 +1,5 @@
-// Causal self-attention: out = x + projection(attention(qkv(norm(x)))).
-// Shapes: N tokens, C channels, H heads.
+// Causal self-attention: out = x + projection(attention(rotate(qkv(norm(x))))).
+// Shapes: N tokens, C channels, H query heads and K key-value heads of D channels.
 #pragma once
 
 #include <array>
@@ -11,26 +11,44 @@ namespace gptsmith {
 class AttentionLayer {
  public:
   struct Saved {
-    Slot normed{Recompute::selective};  // [N, C]
-    Slot qkv{Recompute::full};          // [N, 3C]
-    Slot attended{Recompute::full};     // [N, C]
-    Slot log_sum_exp{Recompute::full};  // [N, H]
+    Slot normed{Recompute::selective};     // [N, C]
+    Slot before_qk_norm{Recompute::full};  // [N, (H + 2K) D], if there is such a norm
+    Slot qkv{Recompute::full};             // [N, (H + 2K) D]
+    Slot attended{Recompute::full};        // [N, H D]
+    Slot log_sum_exp{Recompute::full};     // [N, H]
 
-    auto slots() { return std::array{&normed, &qkv, &attended, &log_sum_exp}; }
+    auto slots() { return std::array{&normed, &before_qk_norm, &qkv, &attended, &log_sum_exp}; }
   };
 
   AttentionLayer(ParameterTable& table, const ModelConfig& config, int64_t layer)
-      : shape_{.layer = layer, .heads = config.heads, .width = config.width},
-        norm_(table.add_norm(ParameterRole::attention_norm, layer)),
-        qkv_(table.add_linear(ParameterRole::qkv, layer, config.width, 3 * config.width, kWeightDeviation)),
-        projection_{.parameters = table.add_linear(ParameterRole::attention_out, layer, config.width,
-                                                   config.width, branch_deviation(config)),
-                    .dropout_site = 2 * layer + 1} {}
+      : heads_{.layer = layer,
+               .count = config.heads,
+               .kv_count = config.kv_heads,
+               .size = config.head_size,
+               .are_rotated = config.rotary.has_value()},
+        norm_(table.add_norm(ParameterRole::attention_norm, layer, config.width)),
+        qkv_(table.add_linear({.role = ParameterRole::qkv,
+                               .layer = layer,
+                               .in = config.width,
+                               .out = (config.heads + 2 * config.kv_heads) * config.head_size,
+                               .has_bias = config.biases.qkv,
+                               .deviation = kWeightDeviation})),
+        projection_{.linear = table.add_linear({.role = ParameterRole::attention_out,
+                                                .layer = layer,
+                                                .in = heads_.width(),
+                                                .out = config.width,
+                                                .has_bias = config.biases.attention_out,
+                                                .deviation = branch_deviation(config)}),
+                    .dropout_site = 2 * layer + 1} {
+    if (!config.has_qk_norm) return;
+    heads_.norms = {table.add_norm(ParameterRole::query_norm, layer, config.head_size),
+                    table.add_norm(ParameterRole::key_norm, layer, config.head_size)};
+  }
 
   void forward(Pass& pass, const ConstTensor& x, Saved& saved, Slot& out) const {
     pass.norm(saved.normed, x, norm_);
-    pass.linear(saved.qkv, saved.normed, qkv_);
-    pass.attention(saved.attended, saved.log_sum_exp, saved.qkv, shape_);
+    pass.linear_rotate(saved.before_qk_norm, saved.qkv, saved.normed, qkv_, heads_);
+    pass.attention(saved.attended, saved.log_sum_exp, saved.qkv, heads_);
     pass.add_projection(out, x, saved.attended, projection_);
   }
 
@@ -38,19 +56,20 @@ class AttentionLayer {
   void backward(Pass& pass, const ConstTensor& x, Saved saved, const Tensor& d_residual) const {
     const Buffer d_attended = pass.projection_backward(d_residual, saved.attended, projection_);
     const Buffer d_qkv =
-        pass.attention_backward(d_attended, saved.attended, saved.log_sum_exp, saved.qkv, shape_);
+        pass.attention_backward(d_attended, saved.attended, saved.log_sum_exp, saved.qkv, heads_);
+    pass.rotate_backward(d_qkv, saved.before_qk_norm, heads_);
     const Buffer d_normed = pass.linear_backward(d_qkv, std::move(saved.normed), qkv_);
     pass.add_norm_backward(d_residual, d_normed, x, norm_);
   }
 
   // Of the forward pass, beyond the linear layers: two products, which see half the context on average.
-  int64_t flops_per_token(int64_t context) const { return 2 * context * shape_.width; }
+  int64_t flops_per_token(int64_t context) const { return 2 * context * heads_.width(); }
 
  private:
-  AttentionShape shape_;
+  Heads heads_;
   Norm norm_;
-  WeightAndBias qkv_;      // [C, 3C]
-  Projection projection_;  // [C, C]
+  LinearLayer qkv_;        // C to (H + 2K) D
+  Projection projection_;  // H D to C
 };
 
 }  // namespace gptsmith

@@ -1,8 +1,30 @@
 #include "model/config.h"
 
+#include <array>
+
 #include "core/error.h"
 
 namespace gptsmith {
+
+std::string_view name_of(Architecture architecture) {
+  constexpr auto kNames = std::to_array<std::string_view>({"gpt2", "llama", "qwen3", "qwen2"});
+  return kNames.at(static_cast<size_t>(architecture));
+}
+
+ModelConfig ModelConfig::as(Architecture kind) const {
+  ModelConfig model{.layers = layers, .heads = heads, .width = width, .context = context, .vocab = vocab};
+  if (kind == Architecture::gpt2) return model;
+  model.architecture = kind;
+  model.norm = NormKind::rms;
+  model.norm_epsilon = 1e-6F;
+  model.rotary.emplace();
+  model.has_qk_norm = kind == Architecture::qwen3;
+  model.has_gated_mlp = true;
+  model.mlp_width = round_up(8 * width / 3, 64);  // Three such matrices weigh as much as GPT-2's two.
+  model.biases = {.qkv = kind == Architecture::qwen2, .attention_out = false, .mlp = false};
+  model.layout = WeightLayout::out_in;
+  return model;
+}
 
 void ModelConfig::check() const {
   const auto check_range = [](std::string_view name, int64_t value, int64_t most) {
@@ -13,10 +35,21 @@ void ModelConfig::check() const {
   check_range("the number of heads", heads, kMaxWidth);
   check_range("the context", context, kMaxContext);
   check_range("the vocabulary size", vocab, kMaxVocab);
-  if (width % heads != 0) {
+  if (width % heads != 0 && architecture == Architecture::gpt2) {
     throw InputError(
         "the width, {}, is not a multiple of the {} heads; change [[heads]], or use [[width={}]]", width,
         heads, round_up(width, heads));
+  }
+  check_range("the MLP's width", mlp_width, kMaxMlpWidth);
+  check_range("the size of a head", head_size, kMaxWidth / heads);
+  check_range("the number of key-value heads", kv_heads, kMaxWidth);
+  if (heads % kv_heads != 0)
+    throw InputError("the {} heads cannot share {} key-value heads evenly; change [[kv-heads]]", heads,
+                     kv_heads);
+  if (rotary && head_size % 2 != 0) {
+    throw InputError(
+        "rotary positions need heads of an even size, and these have {} channels; use [[width={}]]",
+        head_size, round_up(width, 2 * heads));
   }
 }
 

@@ -1,10 +1,29 @@
-// The shape of a transformer.
+// The shape of a transformer, and the choices that tell one architecture from another.
 #pragma once
 
-#include "core/integers.h"
+#include <optional>
+#include <string_view>
+
+#include "model/rotary.h"
+#include "ops/operations.h"
 
 namespace gptsmith {
 
+// It picks the usual choices below, and the names in files. The model's code asks only for the choices.
+enum class Architecture : uint8_t { gpt2, llama, qwen3, qwen2 };
+
+std::string_view name_of(Architecture architecture);
+
+// Which linear layers have one.
+struct Biases {
+  bool qkv = true;
+  bool attention_out = true;
+  bool mlp = true;
+
+  bool operator==(const Biases&) const = default;
+};
+
+// What is left out is as in GPT-2.
 struct ModelConfig {
   int64_t layers = 0;
   int64_t heads = 0;
@@ -12,8 +31,25 @@ struct ModelConfig {
   int64_t context = 0;
   int64_t vocab = 0;  // Without padding.
   float norm_epsilon = 1e-5F;
+  int64_t kv_heads = heads;  // Each serves heads / kv_heads query heads.
+  int64_t head_size = heads > 0 ? width / heads : 0;
+  int64_t mlp_width = 4 * width;
 
-  int64_t mlp_width() const { return 4 * width; }
+  Architecture architecture = Architecture::gpt2;
+  NormKind norm = NormKind::layer;
+  std::optional<RotaryConfig> rotary;  // Otherwise positions are learned.
+  bool has_qk_norm = false;            // It needs rotary positions.
+  bool has_gated_mlp = false;          // SwiGLU, in place of GELU.
+  bool has_tied_head = true;
+  Biases biases;
+  WeightLayout layout = WeightLayout::in_out;
+
+  // A new model of that architecture, with this one's layers, heads, width, context and vocabulary.
+  ModelConfig as(Architecture kind) const;
+
+  // The context to use where none is asked for. Rotary models have positions for far more than a laptop's
+  // memory or patience allows.
+  int64_t usual_context() const { return rotary ? std::min<int64_t>(context, 1024) : context; }
 
   // Throws InputError if the shape is impossible or past the limits below.
   void check() const;
@@ -24,6 +60,7 @@ struct ModelConfig {
 // Within these limits no size overflows 64 bits.
 constexpr int64_t kMaxLayers = 1024;
 constexpr int64_t kMaxWidth = 65536;
+constexpr int64_t kMaxMlpWidth = 4 * kMaxWidth;
 constexpr int64_t kMaxContext = 1 << 20;
 constexpr int64_t kMaxVocab = 1 << 20;
 

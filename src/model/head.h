@@ -1,5 +1,5 @@
-// From hidden states to the vocabulary: logits = hidden token_table'. Shapes: N tokens, V tokens to choose
-// from.
+// From hidden states to the vocabulary: logits = hidden table'. A tied head's table is the token embedding.
+// Shapes: N tokens, V tokens to choose from.
 #pragma once
 
 #include "model/pass.h"
@@ -18,7 +18,8 @@ struct CrossEntropy {
 
 class Head {
  public:
-  Head(ParameterId token_table, int64_t vocab) : table_(token_table), vocab_(vocab) {}
+  Head() = default;
+  Head(ParameterId table, int64_t vocab) : table_(table), vocab_(vocab) {}
 
   // [N, padded_vocab(V)] f32
   Buffer logits(const ModelContext& context, const ConstTensor& hidden, int64_t most_rows) const;
@@ -33,8 +34,8 @@ class Head {
   Buffer take_chunk(const ModelContext& context, const CrossEntropy& call) const;
   HeadLoss loss_of(const ModelContext& context, const CrossEntropy& call, const Tensor& chunk) const;
 
-  ParameterId table_;  // [V, C]
-  int64_t vocab_;
+  ParameterId table_ = 0;  // [V, C]
+  int64_t vocab_ = 0;
 };
 
 }  // namespace gptsmith

@@ -14,7 +14,8 @@ class KvCache {
           int64_t capacity)
       : sequence_rows_(round_up(capacity, kCacheGranule)),
         layer_rows_(most_sequences * sequence_rows_),
-        memory_(arena.take(traits.activations, config.layers * layer_rows_, 2 * config.width)) {}
+        memory_(arena.take(traits.activations, config.layers * layer_rows_,
+                           2 * config.kv_heads * config.head_size)) {}
 
   int64_t sequences() const { return sequences_; }
   Tensor layer(int64_t index) const {

@@ -15,29 +15,45 @@ ParameterId ParameterTable::add(ParameterInfo parameter) {
   return entries_.emplace_back(parameter).id;
 }
 
-WeightAndBias ParameterTable::add_linear(ParameterRole role, int64_t layer, int64_t in, int64_t out,
-                                         float deviation) {
-  return {add({.role = role,
-               .kind = ParameterKind::linear_weight,
-               .layer = layer,
-               .rows = in,
-               .columns = out,
-               .deviation = deviation,
-               .is_multiplied = true}),
-          add({.role = role,
-               .kind = ParameterKind::linear_bias,
-               .is_bias = true,
-               .layer = layer,
-               .columns = out})};
+LinearLayer ParameterTable::add_linear(const LinearSpec& spec) {
+  const bool is_in_out = config_.layout == WeightLayout::in_out;
+  LinearLayer linear{{add({.role = spec.role,
+                           .kind = ParameterKind::linear_weight,
+                           .layer = spec.layer,
+                           .rows = is_in_out ? spec.in : spec.out,
+                           .columns = is_in_out ? spec.out : spec.in,
+                           .deviation = spec.deviation,
+                           .is_multiplied = true})},
+                     config_.layout};
+  if (spec.has_bias) {
+    linear.bias = add({.role = spec.role,
+                       .kind = ParameterKind::linear_bias,
+                       .is_bias = true,
+                       .layer = spec.layer,
+                       .columns = spec.out});
+  }
+  return linear;
 }
 
-Norm ParameterTable::add_norm(ParameterRole role, std::optional<int64_t> layer) {
-  const ParameterInfo gain{
-      .role = role, .kind = ParameterKind::norm, .layer = layer, .columns = config_.width, .mean = 1};
-  ParameterInfo bias = gain;
-  bias.is_bias = true;
-  bias.mean = 0;
-  return {.parameters = {add(gain), add(bias)}, .epsilon = config_.norm_epsilon};
+Norm ParameterTable::add_norm(ParameterRole role, std::optional<int64_t> layer, int64_t width) {
+  Norm norm{.parameters = {add(
+                {.role = role, .kind = ParameterKind::norm, .layer = layer, .columns = width, .mean = 1})},
+            .epsilon = config_.norm_epsilon,
+            .kind = config_.norm};
+  if (norm.kind == NormKind::layer) {
+    norm.parameters.bias =
+        add({.role = role, .kind = ParameterKind::norm, .is_bias = true, .layer = layer, .columns = width});
+  }
+  return norm;
+}
+
+ParameterId ParameterTable::add_token_table(ParameterRole role) {
+  return add({.role = role,
+              .rows = config_.vocab,
+              .columns = config_.width,
+              .padded_rows = padded_vocab(config_.vocab),
+              .deviation = kWeightDeviation,
+              .is_multiplied = role == ParameterRole::head || config_.has_tied_head});
 }
 
 // Sorting by kind lets one call of the optimizer cover all the matrices, and another all the vectors.

@@ -18,11 +18,14 @@ enum class ParameterRole : uint8_t {
   position_embedding,
   attention_norm,
   qkv,
+  query_norm,
+  key_norm,
   attention_out,
   mlp_norm,
-  mlp_up,
+  mlp_up,  // In a gated MLP, the gate's outputs come first.
   mlp_down,
   final_norm,
+  head,  // Unless it is tied to the token embedding.
 };
 
 // In the order in which a group lays them out, on which the initial values of stored runs depend.
@@ -36,12 +39,26 @@ using GradientViews = std::vector<Tensor>;
 // A linear layer's matrix or a norm's gain, with its bias.
 struct WeightAndBias {
   ParameterId weight = 0;
-  ParameterId bias = 0;
+  std::optional<ParameterId> bias;
 };
 
 struct Norm {
   WeightAndBias parameters;
   float epsilon = 0;
+  NormKind kind = NormKind::layer;
+};
+
+struct LinearLayer : WeightAndBias {
+  WeightLayout layout = WeightLayout::in_out;
+};
+
+struct LinearSpec {
+  ParameterRole role;
+  int64_t layer = 0;
+  int64_t in = 0;
+  int64_t out = 0;
+  bool has_bias = true;
+  float deviation = 0;
 };
 
 struct ParameterInfo {
@@ -82,8 +99,9 @@ class ParameterTable {
 
   // Each adds to the open group. `layer` is that of the parameter's block.
   ParameterId add(ParameterInfo parameter);
-  WeightAndBias add_linear(ParameterRole role, int64_t layer, int64_t in, int64_t out, float deviation);
-  Norm add_norm(ParameterRole role, std::optional<int64_t> layer);  // Of the residual.
+  LinearLayer add_linear(const LinearSpec& spec);
+  Norm add_norm(ParameterRole role, std::optional<int64_t> layer, int64_t width);
+  ParameterId add_token_table(ParameterRole role);  // A row for each token: the embedding or the head.
   // Lays out what has been added since the last call.
   void close_group();
 

@@ -8,7 +8,8 @@ void Pass::norm(Slot& out, const ConstTensor& x, const Norm& norm) {
                 .gain = weight(norm.parameters.weight),
                 .bias = weight(norm.parameters.bias),
                 .epsilon = norm.epsilon,
-                .out = out});
+                .out = out,
+                .kind = norm.kind});
 }
 
 Buffer Pass::norm_backward(const ConstTensor& d_out, const ConstTensor& x, const Norm& norm) {
@@ -32,15 +33,16 @@ LayerNormBackward Pass::norm_backward_of(const ConstTensor& d_out, const ConstTe
           .write_input = write_input,
           .d_gain = gradient(norm.parameters.weight),
           .d_bias = gradient(norm.parameters.bias),
-          .write = write()};
+          .write = write(),
+          .kind = norm.kind};
 }
 
-void Pass::linear(Slot& out, const ConstTensor& x, const WeightAndBias& layer) {
-  if (claim(out, weight(layer.weight).columns)) run(linear_of(x, layer, out));
+void Pass::linear(Slot& out, const ConstTensor& x, const LinearLayer& layer) {
+  if (claim(out, outputs_of(weight(layer.weight), layer.layout))) run(linear_of(x, layer, out));
 }
 
-void Pass::linear_gelu(Slot& hidden, Slot& activated, const ConstTensor& x, const WeightAndBias& layer) {
-  const int64_t columns = weight(layer.weight).columns;
+void Pass::linear_gelu(Slot& hidden, Slot& activated, const ConstTensor& x, const LinearLayer& layer) {
+  const int64_t columns = outputs_of(weight(layer.weight), layer.layout);
   if (claim(hidden, columns)) {
     claim(activated, columns);
     Linear fused = linear_of(x, layer, hidden);
@@ -51,20 +53,74 @@ void Pass::linear_gelu(Slot& hidden, Slot& activated, const ConstTensor& x, cons
   }
 }
 
-Linear Pass::linear_of(const ConstTensor& x, const WeightAndBias& layer, const Tensor& out) const {
+void Pass::linear_swiglu(Slot& hidden, Slot& activated, const ConstTensor& x, const LinearLayer& layer) {
+  linear(hidden, x, layer);
+  if (claim(activated, hidden.columns / 2)) run(SwiGlu{.input = hidden, .out = activated});
+}
+
+Buffer Pass::swiglu_backward(const ConstTensor& d_out, Slot hidden) const {
+  run(SwiGluBackward{.input = hidden, .d_out = d_out, .d_input = hidden});
+  return {std::move(hidden)};
+}
+
+void Pass::find_angles(std::span<const float> frequencies, float amplitude) {
+  angles_ = context_.arena.take(DType::f32, batch_.rows, 2 * std::ssize(frequencies));
+  const Buffer on_device = context_.arena.take(DType::f32, 1, std::ssize(frequencies));
+  context_.backend.upload(frequencies.data(), on_device);
+  run(RotaryTable{
+      .positions = batch_.positions, .frequencies = on_device, .scale = amplitude, .out = angles_});
+}
+
+void Pass::linear_rotate(Slot& before_norms, Slot& qkv, const ConstTensor& x, const LinearLayer& layer,
+                         const Heads& heads) {
+  if (qkv.is_full()) return;
+  Slot& projected = heads.norms ? before_norms : qkv;
+  linear(projected, x, layer);
+  if (!heads.are_rotated) return;
+  claim(qkv, projected.columns);
+  Rotate rotation{
+      .qkv = projected, .table = angles_, .heads = heads.count, .kv_heads = heads.kv_count, .out = qkv};
+  if (heads.norms) {
+    rotation.query_gain = weight(heads.norms->query.parameters.weight);
+    rotation.key_gain = weight(heads.norms->key.parameters.weight);
+    rotation.epsilon = heads.norms->query.epsilon;
+  }
+  run(rotation);
+}
+
+void Pass::rotate_backward(const Tensor& d_qkv, const ConstTensor& before_norms, const Heads& heads) {
+  if (!heads.are_rotated) return;
+  RotateBackward rotation{.qkv = before_norms,
+                          .table = angles_,
+                          .heads = heads.count,
+                          .kv_heads = heads.kv_count,
+                          .d_qkv = d_qkv,
+                          .write = write()};
+  if (heads.norms) {
+    rotation.query_gain = weight(heads.norms->query.parameters.weight);
+    rotation.key_gain = weight(heads.norms->key.parameters.weight);
+    rotation.epsilon = heads.norms->query.epsilon;
+    rotation.d_query_gain = gradient(heads.norms->query.parameters.weight);
+    rotation.d_key_gain = gradient(heads.norms->key.parameters.weight);
+  }
+  run(rotation);
+}
+
+Linear Pass::linear_of(const ConstTensor& x, const LinearLayer& layer, const Tensor& out) const {
   return {.input = x,
           .weight = weight(layer.weight),
           .bias = weight(layer.bias),
           .out = out,
           .allows_int8 = int8_forward(),
-          .packed = packed(layer.weight)};
+          .packed = packed(layer.weight),
+          .layout = layer.layout};
 }
 
-Buffer Pass::linear_backward(const ConstTensor& d_out, LinearInput x, const WeightAndBias& layer) {
+Buffer Pass::linear_backward(const ConstTensor& d_out, LinearInput x, const LinearLayer& layer) {
   return run_linear_backward(d_out, std::move(x), layer, {});
 }
 
-Buffer Pass::run_linear_backward(const ConstTensor& d_out, LinearInput x, const WeightAndBias& layer,
+Buffer Pass::run_linear_backward(const ConstTensor& d_out, LinearInput x, const LinearLayer& layer,
                                  const ConstTensor& gelu_input) const {
   Buffer d_x = x.memory_ ? std::move(x.memory_) : take(x.values_.columns);
   run(LinearBackward{.input = x.values_,
@@ -75,7 +131,8 @@ Buffer Pass::run_linear_backward(const ConstTensor& d_out, LinearInput x, const 
                      .d_weight = gradient(layer.weight),
                      .d_bias = gradient(layer.bias),
                      .write = write(),
-                     .packed = packed(layer.weight)});
+                     .packed = packed(layer.weight),
+                     .layout = layer.layout});
   return d_x;
 }
 
@@ -83,7 +140,7 @@ Buffer Pass::run_linear_backward(const ConstTensor& d_out, LinearInput x, const 
 void Pass::add_projection(Slot& out, const ConstTensor& residual, const ConstTensor& x,
                           const Projection& projection) {
   if (!claim(out, residual.columns)) return;
-  Linear product = linear_of(x, projection.parameters, out);
+  Linear product = linear_of(x, projection.linear, out);
   Dropout masking = dropout_of(out, projection.dropout_site, out);
   (masking.rate > 0 ? masking.residual : product.residual) = residual;
   run(product);
@@ -94,43 +151,45 @@ void Pass::add_projection(Slot& out, const ConstTensor& residual, const ConstTen
 Buffer Pass::projection_backward(const ConstTensor& d_residual, LinearInput x, const Projection& projection,
                                  const ConstTensor& gelu_input) {
   if (options_.dropout.rate == 0)
-    return run_linear_backward(d_residual, std::move(x), projection.parameters, gelu_input);
+    return run_linear_backward(d_residual, std::move(x), projection.linear, gelu_input);
   const Buffer masked = take(d_residual.columns);
   run(dropout_of(d_residual, projection.dropout_site, masked));
-  return run_linear_backward(masked, std::move(x), projection.parameters, gelu_input);
+  return run_linear_backward(masked, std::move(x), projection.linear, gelu_input);
 }
 
-void Pass::attention(Slot& out, Slot& log_sum_exp, const ConstTensor& qkv, const AttentionShape& shape) {
-  if (!claim(out, shape.width)) return;
+void Pass::attention(Slot& out, Slot& log_sum_exp, const ConstTensor& qkv, const Heads& heads) {
+  if (!claim(out, heads.width())) return;
   if (const KvCache* cache = options_.cache) {
     run(CachedAttention{.qkv = qkv,
                         .sequences = cache->sequences(),
                         .past = cache->length(),
-                        .heads = shape.heads,
-                        .cache = cache->layer(shape.layer),
-                        .out = out});
+                        .heads = heads.count,
+                        .cache = cache->layer(heads.layer),
+                        .out = out,
+                        .kv_heads = heads.kv_count});
     return;
   }
-  static_cast<Buffer&>(log_sum_exp) = context_.arena.take(DType::f32, batch_.rows, shape.heads);
+  static_cast<Buffer&>(log_sum_exp) = context_.arena.take(DType::f32, batch_.rows, heads.count);
   log_sum_exp.is_full_ = true;
   run(Attention{.qkv = qkv,
                 .sequences = batch_.sequences,
-                .heads = shape.heads,
+                .heads = heads.count,
                 .out = out,
-                .log_sum_exp = log_sum_exp});
+                .log_sum_exp = log_sum_exp,
+                .kv_heads = heads.kv_count});
 }
 
 Buffer Pass::attention_backward(const ConstTensor& d_out, const ConstTensor& out,
-                                const ConstTensor& log_sum_exp, const ConstTensor& qkv,
-                                const AttentionShape& shape) {
+                                const ConstTensor& log_sum_exp, const ConstTensor& qkv, const Heads& heads) {
   Buffer d_qkv = take(qkv.columns);
   run(AttentionBackward{.qkv = qkv,
                         .sequences = batch_.sequences,
-                        .heads = shape.heads,
+                        .heads = heads.count,
                         .out = out,
                         .log_sum_exp = log_sum_exp,
                         .d_out = d_out,
-                        .d_qkv = d_qkv});
+                        .d_qkv = d_qkv,
+                        .kv_heads = heads.kv_count});
   return d_qkv;
 }
 

@@ -36,14 +36,25 @@ struct PassOptions {
 
 // A sublayer's last linear layer, whose output goes through dropout and is added to the residual.
 struct Projection {
-  WeightAndBias parameters;
+  LinearLayer linear;
   int64_t dropout_site = 0;
 };
 
-struct AttentionShape {
+// Those of one attention layer.
+struct Heads {
+  struct Norms {
+    Norm query;
+    Norm key;
+  };
+
   int64_t layer = 0;
-  int64_t heads = 0;
-  int64_t width = 0;  // Of all heads together.
+  int64_t count = 0;
+  int64_t kv_count = 0;
+  int64_t size = 0;
+  bool are_rotated = false;
+  std::optional<Norms> norms;  // Of each head, before it is rotated.
+
+  int64_t width() const { return count * size; }
 };
 
 // A linear layer's input, in the backward pass. Pass one that is needed no longer with std::move, and its
@@ -71,10 +82,15 @@ class Pass {
   // Forward. Each fills the slots that come first, unless they are full.
 
   void norm(Slot& out, const ConstTensor& x, const Norm& norm);
-  void linear(Slot& out, const ConstTensor& x, const WeightAndBias& layer);
+  void linear(Slot& out, const ConstTensor& x, const LinearLayer& layer);
   // hidden = layer(x); activated = gelu(hidden)
-  void linear_gelu(Slot& hidden, Slot& activated, const ConstTensor& x, const WeightAndBias& layer);
-  void attention(Slot& out, Slot& log_sum_exp, const ConstTensor& qkv, const AttentionShape& shape);
+  void linear_gelu(Slot& hidden, Slot& activated, const ConstTensor& x, const LinearLayer& layer);
+  // hidden = layer(x); activated = swiglu(hidden)
+  void linear_swiglu(Slot& hidden, Slot& activated, const ConstTensor& x, const LinearLayer& layer);
+  // qkv = layer(x), rotated if the heads are. Only their norms need what came before that.
+  void linear_rotate(Slot& before_norms, Slot& qkv, const ConstTensor& x, const LinearLayer& layer,
+                     const Heads& heads);
+  void attention(Slot& out, Slot& log_sum_exp, const ConstTensor& qkv, const Heads& heads);
   // out = residual + dropout(projection(x))
   void add_projection(Slot& out, const ConstTensor& residual, const ConstTensor& x,
                       const Projection& projection);
@@ -85,9 +101,13 @@ class Pass {
   // The same, but adds the input's gradient to the residual's.
   void add_norm_backward(const Tensor& d_residual, const ConstTensor& d_out, const ConstTensor& x,
                          const Norm& norm);
-  Buffer linear_backward(const ConstTensor& d_out, LinearInput x, const WeightAndBias& layer);
+  Buffer linear_backward(const ConstTensor& d_out, LinearInput x, const LinearLayer& layer);
   Buffer attention_backward(const ConstTensor& d_out, const ConstTensor& out, const ConstTensor& log_sum_exp,
-                            const ConstTensor& qkv, const AttentionShape& shape);
+                            const ConstTensor& qkv, const Heads& heads);
+  // In place.
+  void rotate_backward(const Tensor& d_qkv, const ConstTensor& before_norms, const Heads& heads);
+  // The gradient takes the place of `hidden`.
+  Buffer swiglu_backward(const ConstTensor& d_out, Slot hidden) const;
   // Where x was gelu(gelu_input), the result is gelu_input's gradient, since one kernel does both.
   Buffer projection_backward(const ConstTensor& d_residual, LinearInput x, const Projection& projection,
                              const ConstTensor& gelu_input = {});
@@ -97,8 +117,11 @@ class Pass {
   const ModelContext& context() const { return context_; }
   const DeviceBatch& batch() const { return batch_; }
   void run(const Operation& operation) const { context_.backend.run(operation); }
-  const ConstTensor& weight(ParameterId id) const { return context_.weights[id]; }
-  const Tensor& gradient(ParameterId id) const { return (*options_.gradients)[id]; }
+  // Both are absent for a parameter that is.
+  ConstTensor weight(std::optional<ParameterId> id) const {
+    return id ? context_.weights[*id] : ConstTensor{};
+  }
+  Tensor gradient(std::optional<ParameterId> id) const { return id ? (*options_.gradients)[*id] : Tensor{}; }
   ConstTensor packed(ParameterId id) const {
     return options_.packed == nullptr ? ConstTensor{} : (*options_.packed)[id];
   }
@@ -110,20 +133,23 @@ class Pass {
   void reserve(Slot& slot, int64_t columns) const;
   // False if the slot is full. Otherwise it now has memory, and the caller must fill it.
   bool claim(Slot& slot, int64_t columns) const;
+  // For rotary positions: the angles of this batch's, which every layer shares.
+  void find_angles(std::span<const float> frequencies, float amplitude);
   // In place. It is its own backward.
   void dropout(const Tensor& values, int64_t site) const;
 
  private:
-  Linear linear_of(const ConstTensor& x, const WeightAndBias& layer, const Tensor& out) const;
+  Linear linear_of(const ConstTensor& x, const LinearLayer& layer, const Tensor& out) const;
   Dropout dropout_of(const ConstTensor& x, int64_t site, const Tensor& out) const;
   LayerNormBackward norm_backward_of(const ConstTensor& d_out, const ConstTensor& x, const Norm& norm,
                                      const Tensor& d_x, Write write_input) const;
-  Buffer run_linear_backward(const ConstTensor& d_out, LinearInput x, const WeightAndBias& layer,
+  Buffer run_linear_backward(const ConstTensor& d_out, LinearInput x, const LinearLayer& layer,
                              const ConstTensor& gelu_input) const;
 
   ModelContext context_;
   const DeviceBatch& batch_;
   PassOptions options_;
+  Buffer angles_;
 };
 
 }  // namespace gptsmith

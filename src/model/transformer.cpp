@@ -6,16 +6,25 @@
 
 namespace gptsmith {
 
-// The groups of parameters are the embeddings, each block, and the final norm.
-Transformer::Transformer(const ModelConfig& config)
-    : table_(config), embedding_(table_), head_(embedding_.token_table(), config.vocab) {
+namespace {
+
+const ModelConfig& checked(const ModelConfig& config) {
   config.check();
+  return config;
+}
+
+}  // namespace
+
+// The groups of parameters are the embeddings, each block, and the final norm with an untied head.
+Transformer::Transformer(const ModelConfig& config) : table_(checked(config)), embedding_(table_, config) {
   table_.close_group();
   for (int64_t layer = 0; layer < config.layers; ++layer) {
     blocks_.emplace_back(table_, layer);
     table_.close_group();
   }
-  final_norm_ = table_.add_norm(ParameterRole::final_norm, std::nullopt);
+  final_norm_ = table_.add_norm(ParameterRole::final_norm, std::nullopt, config.width);
+  head_ = {config.has_tied_head ? embedding_.token_table() : table_.add_token_table(ParameterRole::head),
+           config.vocab};
   table_.close_group();
 }
 
@@ -50,9 +59,14 @@ double Transformer::training_flops_per_token(int64_t context) const {
 }
 
 std::string describe_model(const ModelConfig& config) {
-  return fmt::format("{} parameters: layers {}, heads {}, width {}, context {}, vocabulary {}",
-                     format_short_count(parameter_count(config)), config.layers, config.heads, config.width,
-                     config.context, format_count(config.vocab));
+  const bool is_gpt2 = config.architecture == Architecture::gpt2;
+  return fmt::format(
+      "{} parameters: {}layers {}, heads {}{}, width {}{}, context {}, vocabulary {}",
+      format_short_count(parameter_count(config)),
+      is_gpt2 ? "" : fmt::format("{}, ", name_of(config.architecture)), config.layers, config.heads,
+      config.kv_heads == config.heads ? "" : fmt::format(" ({} key-value)", config.kv_heads), config.width,
+      config.mlp_width == 4 * config.width ? "" : fmt::format(", MLP {}", config.mlp_width), config.context,
+      format_count(config.vocab));
 }
 
 }  // namespace gptsmith

@@ -30,6 +30,11 @@ Cost measure(const LayerNormBackward& op) {
   return {.bytes = traffic(op.input, op.d_out, op.d_input, op.d_input)};
 }
 Cost measure(const Gelu& op) { return {.bytes = traffic(op.input, op.out)}; }
+Cost measure(const SwiGlu& op) { return {.bytes = traffic(op.input, op.out)}; }
+Cost measure(const SwiGluBackward& op) { return {.bytes = traffic(op.input, op.d_out, op.d_input)}; }
+Cost measure(const RotaryTable& op) { return {.bytes = traffic(op.out)}; }
+Cost measure(const Rotate& op) { return {.bytes = traffic(op.qkv, op.out)}; }
+Cost measure(const RotateBackward& op) { return {.bytes = traffic(op.qkv, op.d_qkv, op.d_qkv)}; }
 Cost measure(const Dropout& op) { return {.bytes = traffic(op.input, op.residual, op.out)}; }
 Cost measure(const GatherRows& op) { return {.bytes = 2 * traffic(op.out)}; }
 Cost measure(const Summarize& op) { return {.bytes = traffic(op.values)}; }
@@ -119,7 +124,12 @@ std::string_view name_of(const Operation& operation) {
                                                            "blend",
                                                            "copy",
                                                            "zero",
-                                                           "pack_weight"});
+                                                           "pack_weight",
+                                                           "swiglu",
+                                                           "swiglu_backward",
+                                                           "rotary_table",
+                                                           "rotate",
+                                                           "rotate_backward"});
   static_assert(kNames.size() == std::variant_size_v<Operation>);
   return kNames.at(operation.index());
 }

@@ -1,9 +1,10 @@
 // Everything that a back end computes. Each struct is one fused kernel's arguments, and its comment is the
 // contract that every back end meets.
 //
-// Shapes: N tokens, C channels, H heads, a vocabulary of V. Types, unless a field names its own: activations
-// and their gradients have Traits::activations; weight matrices and embedding tables have Traits::matrices;
-// biases, gains and all parameter gradients are f32. d_x is the gradient of the loss by x, and has its shape.
+// Shapes: N tokens, C channels, H query heads and K key-value heads of D channels, a vocabulary of V. Types,
+// unless a field names its own: activations and their gradients have Traits::activations; weight matrices and
+// embedding tables have Traits::matrices; biases, gains and all parameter gradients are f32. d_x is the
+// gradient of the loss by x, and has its shape.
 //
 // A ConstTensor is an input and a Tensor an output. All are dense, and an absent optional one is {}.
 // Backend::run() refuses any other shape, type or stride (ops/validation.h). Outputs hold rubbish on entry,
@@ -22,12 +23,12 @@ namespace gptsmith {
 // What to do with the value that a gradient tensor already holds.
 enum class Write : uint8_t { overwrite, accumulate };
 
-// out[i] = token_table[tokens[i]] + position_table[positions[i]]
+// out[i] = token_table[tokens[i]] (+ position_table[positions[i]])
 struct Embed {
   ConstTensor tokens;          // [N, 1] i32
   ConstTensor positions;       // [N, 1] i32
   ConstTensor token_table;     // [V or more, C]
-  ConstTensor position_table;  // [context, C]
+  ConstTensor position_table;  // [context, C], optional
   Tensor out;                  // [N, C]
 };
 
@@ -37,16 +38,20 @@ struct EmbedBackward {
   ConstTensor positions;
   ConstTensor d_out;
   Tensor d_token_table;
-  Tensor d_position_table;
+  Tensor d_position_table;  // Optional.
 };
 
+enum class NormKind : uint8_t { layer, rms };
+
 // out = (input - mean) / sqrt(variance + epsilon) * gain + bias, row by row.
+// RMSNorm has no bias, and takes the mean to be 0.
 struct LayerNorm {
   ConstTensor input;  // [N, C]
   ConstTensor gain;   // [1, C]
   ConstTensor bias;   // [1, C]
   float epsilon = 1e-5F;
   Tensor out;  // [N, C]
+  NormKind kind = NormKind::layer;
 };
 
 // Takes each row's mean and variance from `input` again: the row is being read anyway.
@@ -60,30 +65,43 @@ struct LayerNormBackward {
   Tensor d_gain;
   Tensor d_bias;
   Write write = Write::overwrite;  // For d_gain and d_bias.
+  NormKind kind = NormKind::layer;
 };
+
+// How a linear layer's matrix lies. GPT-2's files have it [in, out], and most others [out, in].
+enum class WeightLayout : uint8_t { in_out, out_in };
+
+constexpr int64_t inputs_of(const ConstTensor& weight, WeightLayout layout) {
+  return layout == WeightLayout::in_out ? weight.rows : weight.columns;
+}
+constexpr int64_t outputs_of(const ConstTensor& weight, WeightLayout layout) {
+  return layout == WeightLayout::in_out ? weight.columns : weight.rows;
+}
 
 // Rounds and lays out a weight matrix as the back end's products read it, forward and backward. An operation
 // that is given the result in its field `packed` is spared that work, and gives the same bits. Only a back
 // end with Traits::packed_floats has this.
 struct PackWeight {
-  ConstTensor weight;        // Linear's, or HeadLoss's token_table.
-  int64_t vocab = 0;         // Of a token table. Otherwise 0.
-  bool allows_int8 = false;  // As in the forward operation.
-  Tensor packed;             // [1, Traits::packed_floats(*this)] f32
+  ConstTensor weight;                          // Linear's, or HeadLoss's token_table.
+  int64_t vocab = 0;                           // Of a token table. Otherwise 0.
+  bool allows_int8 = false;                    // As in the forward operation.
+  Tensor packed;                               // [1, Traits::packed_floats(*this)] f32
+  WeightLayout layout = WeightLayout::in_out;  // Of a linear layer.
 };
 
-// out = input weight + bias (+ residual), and activated = gelu(out). At most one of the two extras is
+// out = input weight (+ bias) (+ residual), and activated = gelu(out). At most one of the two extras is
 // present.
 struct Linear {
   ConstTensor input;     // [N, in]
-  ConstTensor weight;    // [in, out], the layout of Hugging Face's files
-  ConstTensor bias;      // [1, out]
+  ConstTensor weight;    // [in, out], or its transpose
+  ConstTensor bias;      // [1, out], optional
   ConstTensor residual;  // [N, out], optional
   Tensor out;            // [N, out]
   Tensor activated;      // [N, out], optional. It has the very bits that Gelu gives for `out`.
   // Precision::int8 rounds backward products to 8 bits, and forward ones only where this says so.
   bool allows_int8 = false;
   ConstTensor packed;  // Optional, from PackWeight.
+  WeightLayout layout = WeightLayout::in_out;
 };
 
 // d_weight = input' d_out; d_bias = the column sums of d_out; d_input = d_out weight'.
@@ -94,15 +112,28 @@ struct LinearBackward {
   ConstTensor gelu_input;  // [N, in], optional: input was its GELU, so d_input is multiplied by the slope.
   Tensor d_input;          // Overwritten. It may be the same memory as `input`.
   Tensor d_weight;
-  Tensor d_bias;
+  Tensor d_bias;                   // Optional.
   Write write = Write::overwrite;  // For d_weight and d_bias.
   ConstTensor packed;              // Optional, from PackWeight.
+  WeightLayout layout = WeightLayout::in_out;
 };
 
 // out = x/2 (1 + tanh(sqrt(2/pi) (x + 0.044715 x^3)))
 struct Gelu {
   ConstTensor input;
   Tensor out;
+};
+
+// out = silu(gate) up, where silu(x) = x / (1 + exp(-x))
+struct SwiGlu {
+  ConstTensor input;  // [N, 2F]: a row holds the gate, then up
+  Tensor out;         // [N, F]
+};
+
+struct SwiGluBackward {
+  ConstTensor input;
+  ConstTensor d_out;
+  Tensor d_input;  // Overwritten. It may be the same memory as `input`.
 };
 
 // out = (residual +) input / (1 - rate), with element e of input zeroed where
@@ -133,13 +164,51 @@ struct Sequences {
   ConstTensor on_device;  // [count, 4] i32, the same values. Optional with Traits::host_memory.
 };
 
-// out = softmax(q k' / sqrt(C / H), causally masked) v, for each head of each sequence.
+// The angles of rotary positions. With a = positions[i] frequencies[j], rounded to f32:
+//   out[i][j] = scale cos(a)        out[i][D/2 + j] = scale sin(a)
+struct RotaryTable {
+  ConstTensor positions;    // [N, 1] i32
+  ConstTensor frequencies;  // [1, D/2] f32
+  float scale = 1;
+  Tensor out;  // [N, D] f32
+};
+
+// Prepares each head of the queries and keys: RMSNorm if there are gains, and then rotary positions, which
+// turn channels j and D/2 + j from (a, b) to (a cos - b sin, b cos + a sin). The values pass through.
+struct Rotate {
+  ConstTensor qkv;    // As in Attention.
+  ConstTensor table;  // [N, D] f32, from RotaryTable
+  int64_t heads = 0;
+  int64_t kv_heads = heads;
+  ConstTensor query_gain;  // [1, D]. Optional, together with key_gain.
+  ConstTensor key_gain;
+  float epsilon = 1e-6F;
+  Tensor out;  // It may be `qkv`.
+};
+
+struct RotateBackward {
+  ConstTensor qkv;  // Rotate's input. It is needed only with gains, as are their gradients.
+  ConstTensor table;
+  int64_t heads = 0;
+  int64_t kv_heads = heads;
+  ConstTensor query_gain;
+  ConstTensor key_gain;
+  float epsilon = 1e-6F;
+  Tensor d_qkv;  // Comes as the gradient of Rotate's output, and leaves as that of its input.
+  Tensor d_query_gain;
+  Tensor d_key_gain;
+  Write write = Write::overwrite;  // For the gains' gradients.
+};
+
+// out = softmax(q k' / sqrt(D), causally masked) v, for each head of each sequence. Query head h reads the
+// keys and values of head h / (H / K), rounded down.
 struct Attention {
-  ConstTensor qkv;  // [N, 3C]: a row holds every head's query, then the keys, then the values
+  ConstTensor qkv;  // [N, (H + 2K) D]: a row holds every head's query, then the keys, then the values
   Sequences sequences;
   int64_t heads = 0;
-  Tensor out;          // [N, C]
+  Tensor out;          // [N, H D]
   Tensor log_sum_exp;  // [N, H] f32, in an order and base that only the back end knows
+  int64_t kv_heads = heads;
 };
 
 // No sequence has a prefix here.
@@ -151,6 +220,7 @@ struct AttentionBackward {
   ConstTensor log_sum_exp;
   ConstTensor d_out;
   Tensor d_qkv;  // Overwritten.
+  int64_t kv_heads = heads;
 };
 
 // Attention for decoding. Each of the sequences has `past` tokens in the cache and N / sequences new ones in
@@ -160,9 +230,10 @@ struct CachedAttention {
   int64_t sequences = 1;
   int64_t past = 0;
   int64_t heads = 0;
-  Tensor cache;  // [sequences * capacity, 2C]. Only the back end knows the order within a sequence's rows.
+  Tensor cache;  // [sequences * capacity, 2K D]. Only the back end knows the order within a sequence's rows.
                  // The capacity is a multiple of kCacheGranule, and unused positions hold rubbish.
   Tensor out;
+  int64_t kv_heads = heads;
 };
 constexpr int64_t kCacheGranule = 64;
 
@@ -177,7 +248,7 @@ struct Logits {
 constexpr int64_t padded_vocab(int64_t vocab) { return round_up(vocab, 64); }
 constexpr int32_t kIgnoredTarget = -1;
 
-// The tied head and its cross-entropy, logits.rows tokens at a time, so that all the logits never exist.
+// The head and its cross-entropy, logits.rows tokens at a time, so that all the logits never exist.
 // Rows of token_table from vocab on are zero and take no part; their gradient is zero.
 // With d_hidden present, it also gives the gradients of scale * sum(losses), and the table is fully padded.
 struct HeadLoss {
@@ -279,9 +350,9 @@ struct Zero {
   Tensor target;
 };
 
-using Operation =
-    std::variant<Embed, EmbedBackward, LayerNorm, LayerNormBackward, Linear, LinearBackward, Gelu, Dropout,
-                 Attention, AttentionBackward, CachedAttention, Logits, HeadLoss, GatherRows, Summarize,
-                 AdamW, Multiply, Normalize, Blend, Copy, Zero, PackWeight>;
+using Operation = std::variant<Embed, EmbedBackward, LayerNorm, LayerNormBackward, Linear, LinearBackward,
+                               Gelu, Dropout, Attention, AttentionBackward, CachedAttention, Logits, HeadLoss,
+                               GatherRows, Summarize, AdamW, Multiply, Normalize, Blend, Copy, Zero,
+                               PackWeight, SwiGlu, SwiGluBackward, RotaryTable, Rotate, RotateBackward>;
 
 }  // namespace gptsmith

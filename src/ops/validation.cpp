@@ -117,7 +117,7 @@ void check_arguments(const Checker& check, const Embed& op) {
   check.tensor("tokens", op.tokens, DType::i32, {tokens, 1});
   check.tensor("positions", op.positions, DType::i32, {tokens, 1});
   check.table("token_table", op.token_table, check.matrices, 1, width);
-  check.table("position_table", op.position_table, check.matrices, 1, width);
+  if (op.position_table) check.table("position_table", op.position_table, check.matrices, 1, width);
 }
 
 void check_arguments(const Checker& check, const EmbedBackward& op) {
@@ -125,13 +125,19 @@ void check_arguments(const Checker& check, const EmbedBackward& op) {
   check.tensor("tokens", op.tokens, DType::i32, {tokens, 1});
   check.tensor("positions", op.positions, DType::i32, {tokens, 1});
   check.table("d_token_table", op.d_token_table, check.full, 1, width);
-  check.table("d_position_table", op.d_position_table, check.full, 1, width);
+  if (op.d_position_table) check.table("d_position_table", op.d_position_table, check.full, 1, width);
+}
+
+void check_norm_bias(const Checker& check, const char* field, const ConstTensor& bias, NormKind kind,
+                     int64_t width) {
+  if (kind == NormKind::layer) return check.tensor(field, bias, check.full, {1, width});
+  check.require(!bias, "{} is present, and RMSNorm has none", field);
 }
 
 void check_arguments(const Checker& check, const LayerNorm& op) {
   const MatrixShape shape = check.matrix("input", op.input, check.activations);
   check.tensor("gain", op.gain, check.full, {1, shape.columns});
-  check.tensor("bias", op.bias, check.full, {1, shape.columns});
+  check_norm_bias(check, "bias", op.bias, op.kind, shape.columns);
   check.tensor("out", op.out, check.activations, shape);
 }
 
@@ -141,7 +147,7 @@ void check_arguments(const Checker& check, const LayerNormBackward& op) {
   check.tensor("d_out", op.d_out, check.activations, shape);
   check.tensor("d_input", op.d_input, check.activations, shape);
   check.tensor("d_gain", op.d_gain, check.full, {1, shape.columns});
-  check.tensor("d_bias", op.d_bias, check.full, {1, shape.columns});
+  check_norm_bias(check, "d_bias", op.d_bias, op.kind, shape.columns);
 }
 
 void check_arguments(const Checker& check, const PackWeight& op) {
@@ -151,37 +157,56 @@ void check_arguments(const Checker& check, const PackWeight& op) {
   check.packed(op.packed, op);
 }
 
+// Returns the number of outputs.
+int64_t check_weight(const Checker& check, const ConstTensor& weight, WeightLayout layout, int64_t in) {
+  const auto [rows, columns] = check.matrix("weight", weight, check.matrices);
+  check.tensor("weight", weight, check.matrices,
+               layout == WeightLayout::in_out ? MatrixShape{in, columns} : MatrixShape{rows, in});
+  return outputs_of(weight, layout);
+}
+
 void check_arguments(const Checker& check, const Linear& op) {
   const auto [tokens, in] = check.matrix("input", op.input, check.activations);
-  const int64_t out = check.matrix("weight", op.weight, check.matrices).columns;
-  check.tensor("weight", op.weight, check.matrices, {in, out});
-  check.tensor("bias", op.bias, check.full, {1, out});
+  const int64_t out = check_weight(check, op.weight, op.layout, in);
+  check.optional("bias", op.bias, check.full, {1, out});
   check.optional("residual", op.residual, check.activations, {tokens, out});
   check.tensor("out", op.out, check.activations, {tokens, out});
   check.optional("activated", op.activated, check.activations, {tokens, out});
   check.require(!op.residual || !op.activated,
                 "residual and activated are both present, and only one may be");
-  if (op.packed) check.packed(op.packed, {.weight = op.weight, .allows_int8 = op.allows_int8});
+  if (op.packed)
+    check.packed(op.packed, {.weight = op.weight, .allows_int8 = op.allows_int8, .layout = op.layout});
 }
 
 void check_arguments(const Checker& check, const LinearBackward& op) {
   const auto [tokens, in] = check.matrix("input", op.input, check.activations);
-  const int64_t out = check.matrix("weight", op.weight, check.matrices).columns;
-  check.tensor("weight", op.weight, check.matrices, {in, out});
+  const int64_t out = check_weight(check, op.weight, op.layout, in);
   check.tensor("d_out", op.d_out, check.activations, {tokens, out});
   check.optional("gelu_input", op.gelu_input, check.activations, {tokens, in});
   check.tensor("d_input", op.d_input, check.activations, {tokens, in});
-  check.tensor("d_weight", op.d_weight, check.full, {in, out});
-  check.tensor("d_bias", op.d_bias, check.full, {1, out});
+  check.tensor("d_weight", op.d_weight, check.full, {op.weight.rows, op.weight.columns});
+  check.optional("d_bias", op.d_bias, check.full, {1, out});
   if (!op.packed) return;
   const bool forward_is_int8 =
       check.packed_floats &&
-      op.packed.count() == check.packed_floats({.weight = op.weight, .allows_int8 = true});
-  check.packed(op.packed, {.weight = op.weight, .allows_int8 = forward_is_int8});
+      op.packed.count() ==
+          check.packed_floats({.weight = op.weight, .allows_int8 = true, .layout = op.layout});
+  check.packed(op.packed, {.weight = op.weight, .allows_int8 = forward_is_int8, .layout = op.layout});
 }
 
 void check_arguments(const Checker& check, const Gelu& op) {
   check.tensor("out", op.out, check.activations, check.matrix("input", op.input, check.activations));
+}
+
+void check_arguments(const Checker& check, const SwiGlu& op) {
+  const auto [tokens, width] = check.matrix("out", op.out, check.activations);
+  check.tensor("input", op.input, check.activations, {tokens, 2 * width});
+}
+
+void check_arguments(const Checker& check, const SwiGluBackward& op) {
+  const auto [tokens, width] = check.matrix("d_out", op.d_out, check.activations);
+  check.tensor("input", op.input, check.activations, {tokens, 2 * width});
+  check.tensor("d_input", op.d_input, check.activations, {tokens, 2 * width});
 }
 
 void check_arguments(const Checker& check, const Dropout& op) {
@@ -192,13 +217,50 @@ void check_arguments(const Checker& check, const Dropout& op) {
   check.at_least("first_index", op.first_index, 0);
 }
 
-// Returns [N, C].
-MatrixShape check_qkv(const Checker& check, const ConstTensor& qkv, int64_t heads) {
+// Returns [N, H D].
+MatrixShape check_qkv(const Checker& check, const ConstTensor& qkv, int64_t heads, int64_t kv_heads) {
   const auto [tokens, columns] = check.matrix("qkv", qkv, check.activations);
   check.at_least("heads", heads, 1);
-  check.require(heads <= columns && columns % (3 * heads) == 0,
-                "qkv has {} columns, and must have a multiple of 3 x {} heads", columns, heads);
-  return {tokens, columns / 3};
+  check.at_least("kv_heads", kv_heads, 1);
+  check.multiple("heads", heads, kv_heads);
+  check.require(heads <= columns && columns % (heads + 2 * kv_heads) == 0,
+                "qkv has {} columns, and must have a multiple of {} + 2 x {} heads", columns, heads,
+                kv_heads);
+  return {tokens, columns / (heads + 2 * kv_heads) * heads};
+}
+
+void check_arguments(const Checker& check, const RotaryTable& op) {
+  const auto [tokens, size] = check.matrix("out", op.out, check.full);
+  check.multiple("out's column count", size, 2);
+  check.tensor("positions", op.positions, DType::i32, {tokens, 1});
+  check.tensor("frequencies", op.frequencies, DType::f32, {1, size / 2});
+}
+
+// Returns [1, D], the shape of a gain.
+template <typename Op>
+MatrixShape check_rotation(const Checker& check, const Op& op, const ConstTensor& qkv) {
+  const auto [tokens, width] = check_qkv(check, qkv, op.heads, op.kv_heads);
+  const MatrixShape gain{1, width / op.heads};
+  check.multiple("the size of a head", gain.columns, 2);
+  check.tensor("table", op.table, check.full, {tokens, gain.columns});
+  if (op.query_gain || op.key_gain) {
+    check.tensor("query_gain", op.query_gain, check.full, gain);
+    check.tensor("key_gain", op.key_gain, check.full, gain);
+  }
+  return gain;
+}
+
+void check_arguments(const Checker& check, const Rotate& op) {
+  check_rotation(check, op, op.qkv);
+  check.tensor("out", op.out, check.activations, {op.qkv.rows, op.qkv.columns});
+}
+
+void check_arguments(const Checker& check, const RotateBackward& op) {
+  const MatrixShape gain = check_rotation(check, op, op.d_qkv);
+  if (!op.query_gain) return;
+  check.tensor("qkv", op.qkv, check.activations, {op.d_qkv.rows, op.d_qkv.columns});
+  check.tensor("d_query_gain", op.d_query_gain, check.full, gain);
+  check.tensor("d_key_gain", op.d_key_gain, check.full, gain);
 }
 
 void check_sequences(const Checker& check, const Sequences& sequences, int64_t tokens) {
@@ -220,14 +282,14 @@ void check_sequences(const Checker& check, const Sequences& sequences, int64_t t
 }
 
 void check_arguments(const Checker& check, const Attention& op) {
-  const MatrixShape shape = check_qkv(check, op.qkv, op.heads);
+  const MatrixShape shape = check_qkv(check, op.qkv, op.heads, op.kv_heads);
   check_sequences(check, op.sequences, shape.rows);
   check.tensor("out", op.out, check.activations, shape);
   check.tensor("log_sum_exp", op.log_sum_exp, check.full, {shape.rows, op.heads});
 }
 
 void check_arguments(const Checker& check, const AttentionBackward& op) {
-  const MatrixShape shape = check_qkv(check, op.qkv, op.heads);
+  const MatrixShape shape = check_qkv(check, op.qkv, op.heads, op.kv_heads);
   check_sequences(check, op.sequences, shape.rows);
   for (const Sequence& sequence : op.sequences.on_host) {
     check.require(sequence.prefix_length == 0, "sequences has a prefix of {} rows, and must have none",
@@ -236,15 +298,15 @@ void check_arguments(const Checker& check, const AttentionBackward& op) {
   check.tensor("out", op.out, check.activations, shape);
   check.tensor("log_sum_exp", op.log_sum_exp, check.full, {shape.rows, op.heads});
   check.tensor("d_out", op.d_out, check.activations, shape);
-  check.tensor("d_qkv", op.d_qkv, check.activations, {shape.rows, 3 * shape.columns});
+  check.tensor("d_qkv", op.d_qkv, check.activations, {shape.rows, op.qkv.columns});
 }
 
 void check_arguments(const Checker& check, const CachedAttention& op) {
-  const MatrixShape shape = check_qkv(check, op.qkv, op.heads);
+  const MatrixShape shape = check_qkv(check, op.qkv, op.heads, op.kv_heads);
   check.at_least("sequences", op.sequences, 1);
   check.at_least("past", op.past, 0);
   check.multiple("qkv's row count", shape.rows, op.sequences);
-  check.table("cache", op.cache, check.activations, 1, 2 * shape.columns);
+  check.table("cache", op.cache, check.activations, 1, op.qkv.columns - shape.columns);
   check.multiple("cache's row count", op.cache.rows, op.sequences * kCacheGranule);
   const int64_t fresh = shape.rows / op.sequences;
   const int64_t capacity = op.cache.rows / op.sequences;

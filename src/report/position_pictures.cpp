@@ -26,14 +26,16 @@ struct PositionTable {
   std::vector<Channel> channels;  // Those that vary most, in that order.
 };
 
-PositionTable read_positions(const Path& run, int64_t step) {
-  const ModelFiles model = Checkpoint(checkpoint_folder(run, step)).model();
+PositionTable read_positions(const ModelFiles& model, int64_t step) {
   const ModelConfig& config = model.config();
   PositionTable table{step, divide_up(config.context, kMostPositions),
                       std::vector<Channel>(std::min<int64_t>(config.width, 2048))};
+  const ParameterTable parameters = parameter_table(config);
+  const StoredValues& values = model.tensor(
+      *std::ranges::find(parameters.entries(), ParameterRole::position_embedding, &ParameterInfo::role));
   std::vector<float> row(table.channels.size());
   for (int64_t position = 0; position < config.context; position += table.stride) {
-    model.tensor_for(ParameterRole::position_embedding).read(position * config.width, host_tensor(row));
+    values.read(position * config.width, host_tensor(row));
     for (size_t i = 0; i < row.size(); ++i)
       table.channels[i].values.push_back(std::isfinite(row[i]) ? row[i] : 0);
   }
@@ -102,7 +104,9 @@ Markup pictures_of(const PositionTable& table) {
 Markup position_pictures(const RunView& run) {
   try {
     const std::vector<HeldCheckpoint> held = hold_checkpoints(run.folder, 1);
-    return held.empty() ? Markup() : pictures_of(read_positions(run.folder, held.back().step));
+    if (held.empty()) return {};
+    const ModelFiles model = Checkpoint(held.back().folder).model();
+    return model.config().rotary ? Markup() : pictures_of(read_positions(model, held.back().step));
   } catch (const Error& error) {
     return Markup::format("<p>They cannot be read: {}</p>", error.what());
   }

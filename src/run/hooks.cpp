@@ -165,7 +165,7 @@ class SampleHook final : public Hook {
     const std::string& prompt = config_.watch.sample_prompt;
     int64_t tokens = std::ssize(prompt);
     try {
-      if (tokenizer_ != nullptr) tokens = std::ssize(tokenizer_->encode(prompt));
+      if (tokenizer_ != nullptr) tokens = std::ssize(tokenizer_->encode_start(prompt));
     } catch (const InputError&) {
       tokens = 1;  // open() will say why there can be no samples.
     }

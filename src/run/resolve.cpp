@@ -160,7 +160,7 @@ StepConfig settle(RunRequest& settings, Environment environment) {
   InputFacts& inputs = environment.inputs;
   const std::optional<int64_t> context = settings.step.model.context;
   if (inputs.epoch_tokens && (context || inputs.pretrained))
-    inputs.train_tokens = inputs.epoch_tokens(context ? *context : inputs.pretrained->context);
+    inputs.train_tokens = inputs.epoch_tokens(context ? *context : inputs.pretrained->usual_context());
   LengthSettings& length = settings.length;
   const bool picks_shape = !settings.step.model.names_a_shape() && environment.inputs.train_tokens;
   if (picks_shape) {

@@ -5,7 +5,7 @@
 
 #include <functional>
 
-#include "formats/gpt2.h"
+#include "formats/sizes.h"
 #include "run/request.h"
 
 namespace gptsmith {

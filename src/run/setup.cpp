@@ -1,21 +1,37 @@
 #include "run/setup.h"
 
 #include "core/error.h"
+#include "text/chat_template.h"
 
 namespace gptsmith {
 namespace {
 
-// The data's tokenizer, which carries any chat template, or else that of the model to start from.
+// The tokenizer that checkpoints carry. A model keeps its own, whole, but for the template of any chat data
+// that it learns. `model` is the one to start or resume from.
 std::shared_ptr<const Tokenizer> run_tokenizer(const RunRequest& request, const Dataset& dataset,
-                                               const std::optional<ModelFiles>& from) {
-  const auto models = from ? from->tokenizer() : nullptr;
-  if (models && models->identity() != dataset.tokenizer_identity()) {
+                                               const std::optional<ModelFiles>& model) {
+  auto tokenizer = model ? model->tokenizer() : nullptr;
+  if (tokenizer && tokenizer->identity() != dataset.tokenizer_identity()) {
+    // A run from scratch is refused with the other checks on its data.
+    if (!request.step.model.from) return dataset.tokenizer();
     throw InputError(
         "{0} was made with the tokenizer {1}, but {2} has {3}; prepare it with [[tokenizer={2}]]",
-        dataset.folder().string(), dataset.tokenizer_identity(), request.step.model.from.value(),
-        models->identity());
+        dataset.folder().string(), dataset.tokenizer_identity(), *request.step.model.from,
+        tokenizer->identity());
   }
-  if (dataset.tokenizer() || models) return dataset.tokenizer() ? dataset.tokenizer() : models;
+  if (!tokenizer) tokenizer = dataset.tokenizer();
+  if (dataset.is_chat()) {
+    const std::string& own = tokenizer->vocabulary().chat_template;
+    const std::string& learnt = dataset.tokenizer()->vocabulary().chat_template;
+    const bool is_same = recognize_template(own) == recognize_template(learnt);
+    if (!is_same && !own.empty())
+      warn(
+          "{} was written with another chat template than the model's, and the checkpoints will have that "
+          "one",
+          dataset.folder().string());
+    return with_chat_template(*tokenizer, is_same ? own : learnt);
+  }
+  if (tokenizer) return tokenizer;
   // Other tools' shards only name theirs. Training can do without it.
   try {
     return load_tokenizer(dataset.tokenizer_identity());
@@ -57,7 +73,7 @@ RunSetup::RunSetup(const RunRequest& request, Runtime& on)
 RunPlan RunSetup::make_plan() {
   const RunRequest& request = start.request();
   const std::optional<ModelFiles> from = start.pretrained_model();
-  tokenizer = run_tokenizer(request, data.leader(), from);
+  tokenizer = run_tokenizer(request, data.leader(), from ? from : start.resumed_model());
   const Environment environment{input_facts(&data, from ? std::optional(from->config()) : std::nullopt),
                                 open_machine(runtime, request.step)};
   RunConfig config = resolve(request, environment);

@@ -179,6 +179,10 @@ std::optional<ModelFiles> RunStart::pretrained_model() const {
   return point_.checkpoint ? point_.checkpoint->model() : ModelFiles(*from);
 }
 
+std::optional<ModelFiles> RunStart::resumed_model() const {
+  return point_.checkpoint ? std::optional(point_.checkpoint->model()) : std::nullopt;
+}
+
 bool RunStart::allows(std::string_view name) const { return std::ranges::count(allowed_, name) > 0; }
 
 void RunStart::check(const RunConfig& config, const Mixture& data) const {

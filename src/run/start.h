@@ -27,6 +27,7 @@ class RunStart {
 
   // The model to start from. A checkpoint stands in for it, so that the original need not be at hand.
   std::optional<ModelFiles> pretrained_model() const;
+  std::optional<ModelFiles> resumed_model() const;  // That of the checkpoint, if there is one.
 
   // Refuses data or settings that differ from the run's, unless allowed.
   void check(const RunConfig& config, const Mixture& data) const;

@@ -6,8 +6,9 @@
 #include <unordered_set>
 #include <utility>
 
-#include "text/encoder.h"
+#include "core/error.h"
 #include "text/merge_table.h"
+#include "text/tokenizer.h"
 
 namespace gptsmith {
 namespace {
@@ -29,7 +30,7 @@ class PairIndex {
     for (const auto& [piece, count] : pieces) {
       for (size_t i = 0; i < piece.size(); ++i) {
         symbols_.push_back({.count = static_cast<int32_t>(std::min<int64_t>(count, INT32_MAX)),
-                            .token = static_cast<StoredToken>(bytes.token_of_byte(piece[i])),
+                            .token = static_cast<uint16_t>(bytes.token_of_byte(piece[i])),
                             .to_previous = static_cast<uint8_t>(i > 0),
                             .to_next = static_cast<uint8_t>(i + 1 < piece.size())});
         if (i > 0) add_pair_at(static_cast<int32_t>(symbols_.size()) - 2);
@@ -61,7 +62,7 @@ class PairIndex {
       Symbol& right = symbols_[at + left.to_next];
       if (left.to_previous != 0) remove_pair_at(at - left.to_previous);
       if (right.to_next != 0) remove_pair_at(at + left.to_next);
-      left.token = static_cast<StoredToken>(result);
+      left.token = static_cast<uint16_t>(result);
       left.to_next = right.to_next == 0 ? 0 : left.to_next + right.to_next;
       right.to_next = 0;
       if (left.to_previous != 0) add_pair_at(at - left.to_previous);
@@ -77,7 +78,7 @@ class PairIndex {
   // There is one for each byte. A token stays in that of its first byte.
   struct Symbol {
     int32_t count;  // Of its piece in the text.
-    StoredToken token;
+    uint16_t token;
     uint8_t to_previous;  // How far its neighbours in the piece are, or 0 for none.
     uint8_t to_next;
   };
@@ -119,7 +120,8 @@ class PairIndex {
 }  // namespace
 
 Vocabulary BpeTrainer::train(int64_t vocab_size) && {
-  require_storable_ids(vocab_size);
+  if (vocab_size > kLargestNarrowVocabulary)
+    throw InputError("a learnt vocabulary has at most {} tokens", kLargestNarrowVocabulary);
   Vocabulary vocabulary = byte_vocabulary();
   PairIndex index(std::move(counts_).take(), MergeTable(vocabulary));
 

@@ -5,6 +5,8 @@
 #include <algorithm>
 #include <array>
 
+#include "core/utf8.h"
+
 namespace gptsmith {
 namespace {
 
@@ -40,7 +42,31 @@ CharacterClass class_of_unassigned(char32_t character) {
   return CharacterClass::other;
 }
 
+bool starts_with_whitespace(std::string_view text, std::string_view more) {
+  if (text.empty()) return false;
+  const Utf8Character first = first_character(text);
+  return more.find(text[0]) != std::string_view::npos ||
+         (first.valid() && class_of(first.code_point) == CharacterClass::whitespace);
+}
+
 }  // namespace
+
+std::string_view last_character(std::string_view text) {
+  size_t start = text.size();
+  while (start > 0 && (text[--start] & 0xC0) == 0x80) {
+  }
+  return text.substr(start);
+}
+
+std::string_view without_initial_whitespace(std::string_view text, std::string_view more) {
+  while (starts_with_whitespace(text, more)) text.remove_prefix(first_character(text).length);
+  return text;
+}
+
+std::string_view without_final_whitespace(std::string_view text, std::string_view more) {
+  while (starts_with_whitespace(last_character(text), more)) text.remove_suffix(last_character(text).size());
+  return text;
+}
 
 CharacterClass class_of(char32_t character) {
   if ((character >= '\t' && character <= '\r') || character == 0x85) return CharacterClass::whitespace;

@@ -4,11 +4,13 @@
 
 #include <charconv>
 #include <cstring>
-#include <optional>
+#include <set>
 #include <span>
 
+#include "core/events.h"
 #include "core/utf8.h"
 #include "text/encoder.h"
+#include "text/surprises.h"
 
 namespace gptsmith {
 namespace {
@@ -89,22 +91,22 @@ int64_t write_ids(TextStream& text, const Tokenizer& tokenizer, char divider, co
       count += std::ssize(some);
     }
   };
-  std::optional<Encoder> encoder;
-  if (tokenizer.vocab_size() <= kLargestStoredVocabulary) encoder.emplace(tokenizer);
+  Encoder encoder(tokenizer);
+  std::vector<Token> ids = tokenizer.encode_start("");
+  write_all(ids);
 
   std::string pending;
-  std::vector<StoredToken> ids;
+  std::set<std::string> noted;
   for (bool has_more = true; has_more;) {
     has_more = text.append_to(pending);
     const std::string_view part =
-        std::string_view(pending).substr(0, has_more ? streaming_cut(pending) : pending.size());
-    if (encoder) {
-      ids.clear();
-      encoder->append(part, ids);
-      write_all(ids);
-    } else {
-      write_all(tokenizer.encode(part));
+        std::string_view(pending).substr(0, has_more ? tokenizer.streaming_cut(pending) : pending.size());
+    for (const Surprise& surprise : surprises_in(part, tokenizer)) {
+      if (noted.insert(surprise.subject).second) notice("the text {}", surprise.description);
     }
+    ids.clear();
+    encoder.append(part, ids);
+    write_all(ids);
     pending.erase(0, part.size());
   }
   return count;

@@ -1,6 +1,4 @@
 #include <array>
-#include <functional>
-#include <nlohmann/json.hpp>
 #include <utility>
 
 #include "core/error.h"
@@ -8,15 +6,12 @@
 #include "hub/hub.h"
 #include "hub/model_location.h"
 #include "io/files.h"
-#include "io/json.h"
-#include "text/chat_template.h"
 #include "text/tokenizer.h"
+#include "text/tokenizer_config.h"
 #include "text/vocabulary_files.h"
 
 namespace gptsmith {
 namespace {
-
-using FileFinder = std::function<std::optional<Path>(const std::string& name)>;
 
 // Merges and ids, as Hugging Face and as OpenAI name them.
 constexpr std::array<std::pair<const char*, const char*>, 2> kMergeFiles{
@@ -29,26 +24,8 @@ std::optional<Vocabulary> find_vocabulary(const FileFinder& find) {
   return std::nullopt;
 }
 
-std::string token_text(const JsonValue& token) {
-  return (token.raw().is_object() ? token["content"] : token).text();
-}
-
-// When transformers saves a tokenizer, it moves the template to a file of its own.
-std::string chat_template_of(const JsonValue& config, const Path& folder) {
-  if (is_file(folder / "chat_template.jinja")) return read_file(folder / "chat_template.jinja");
-  return config.has("chat_template") && config["chat_template"].raw().is_string()
-             ? config["chat_template"].text()
-             : "";
-}
-
 std::shared_ptr<const Tokenizer> configured(Vocabulary vocabulary, const FileFinder& find) {
-  if (const auto path = find("tokenizer_config.json")) {
-    const JsonValue config = JsonValue::read(*path);
-    const std::string end = config.has("eos_token") ? token_text(config["eos_token"]) : "";
-    for (const Token special : vocabulary.specials)
-      if (vocabulary.tokens[special] == end) vocabulary.end_of_text = special;
-    vocabulary.has_chat_template = chat_template_of(config, path->parent_path()) == jinja_chat_template();
-  }
+  read_tokenizer_config(find, vocabulary);
   return std::make_shared<const Tokenizer>(std::move(vocabulary));
 }
 

@@ -77,14 +77,22 @@ MergeTable::MergeTable(const Vocabulary& vocabulary)
       slots_(std::bit_ceil(2 * vocabulary.merges.size() + 2) + 1),
       may_merge_((1 << kFilterBits) / 64) {
   static_assert(2 * kIdBits + kRankBits == 64);
+  std::vector<int16_t> byte_of_token(vocabulary.tokens.size(), -1);
+  is_missing_.fill(vocabulary.kind == Vocabulary::Kind::byte_pairs);
+  if (vocabulary.prefers_whole_pieces) whole_pieces_.reserve(vocabulary.tokens.size());
   for (Token token = 0; token < std::ssize(vocabulary.tokens); ++token) {
     const std::string_view bytes = vocabulary.tokens[token];
-    if (bytes.size() == 1 && !vocabulary.is_special(token))
-      byte_tokens_[static_cast<uint8_t>(bytes[0])] = token;
+    if ((bytes.size() > 1 && !vocabulary.prefers_whole_pieces) || vocabulary.is_special(token)) continue;
+    if (bytes.size() > 1) {
+      whole_pieces_.emplace(bytes, token);
+      continue;
+    }
+    const auto byte = static_cast<uint8_t>(bytes[0]);
+    byte_tokens_[byte] = token;
+    byte_of_token[token] = byte;
+    is_missing_[byte] = false;
   }
-  std::vector<int16_t> byte_of_token(vocabulary.tokens.size(), -1);
-  if (!vocabulary.merges.empty())
-    for (int16_t byte = 0; byte < 256; ++byte) byte_of_token[byte_tokens_[byte]] = byte;
+  has_all_bytes_ = std::ranges::count(is_missing_, true) == 0;
 
   results_.reserve(vocabulary.merges.size());
   const size_t last_slot = slots_.size() - 2;
@@ -214,7 +222,22 @@ class MergeTable::ShortPiece {
   std::array<Changed, 2> changed_;
 };
 
+// Whether merging its bytes as they stand gives the piece's tokens.
+inline bool MergeTable::needs_no_care(std::string_view piece) const {
+  return (has_all_bytes_ || std::ranges::all_of(piece, [&](char byte) { return has_token_for(byte); })) &&
+         (whole_pieces_.empty() || !whole_pieces_.contains(piece));
+}
+
 void MergeTable::append_tokens(std::string_view piece, std::vector<Token>& tokens) const {
+  if (needs_no_care(piece)) return merge(piece, tokens);
+  if (const auto whole = whole_pieces_.find(piece); whole != whole_pieces_.end())
+    return tokens.push_back(whole->second);
+  std::string known(piece);
+  std::erase_if(known, [&](char byte) { return !has_token_for(byte); });
+  merge(known, tokens);
+}
+
+void MergeTable::merge(std::string_view piece, std::vector<Token>& tokens) const {
   if (piece.empty()) return;
   if (piece.size() <= kUsualPiece) {
     ShortPiece<kUsualPiece>::merge(*this, piece, tokens);
@@ -228,12 +251,13 @@ void MergeTable::append_tokens(std::string_view piece, std::vector<Token>& token
 void MergeTable::append_tokens(std::span<const std::string_view> pieces, std::vector<Token>& tokens,
                                std::span<size_t> ends) const {
   using Merging = ShortPiece<kUsualPiece>;
-  const auto is_usual = [](std::string_view piece) { return !piece.empty() && piece.size() <= kUsualPiece; };
+  std::array<bool, kLargestGroup> is_usual;
   std::array<Merging, kLargestGroup> group;
   std::array<Merging*, kLargestGroup> unfinished;
   size_t count = 0;
   for (size_t i = 0; i < pieces.size(); ++i) {
-    if (!is_usual(pieces[i])) continue;
+    is_usual[i] = !pieces[i].empty() && pieces[i].size() <= kUsualPiece && needs_no_care(pieces[i]);
+    if (!is_usual[i]) continue;
     group[i].start(*this, pieces[i]);
     unfinished[count++] = &group[i];
   }
@@ -246,7 +270,7 @@ void MergeTable::append_tokens(std::span<const std::string_view> pieces, std::ve
     for (Merging* piece : std::span(unfinished.data(), count)) piece->rank_new_pairs(*this);
   }
   for (size_t i = 0; i < pieces.size(); ++i) {
-    if (is_usual(pieces[i])) {
+    if (is_usual[i]) {
       group[i].append_to(tokens);
     } else {
       append_tokens(pieces[i], tokens);

@@ -5,6 +5,7 @@
 // A byte that is not valid UTF-8 counts as punctuation.
 #pragma once
 
+#include <algorithm>
 #include <array>
 #include <cstdint>
 #include <string_view>
@@ -20,6 +21,13 @@ struct PieceBatch {
 
   // Finds some of the first pieces of `text`: at least one, unless it is empty.
   explicit PieceBatch(std::string_view text);
+
+  // For pieces that another rule has found. Returns whether there is room for more.
+  bool add(size_t piece_length) {
+    length += piece_length;
+    bounds[++count] = static_cast<uint16_t>(std::min<size_t>(length, UINT16_MAX));
+    return count < kCapacity && length < UINT16_MAX / 2;
+  }
 
   std::string_view piece(std::string_view text, size_t index) const {
     return {text.data() + bounds[index], (index + 1 < count ? bounds[index + 1] : length) - bounds[index]};

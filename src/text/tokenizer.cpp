@@ -8,7 +8,9 @@
 #include "core/utf8.h"
 #include "io/checksum.h"
 #include "io/encodings.h"
+#include "io/files.h"
 #include "text/pieces.h"
+#include "text/tokenizer_config.h"
 #include "text/vocabulary_files.h"
 
 namespace gptsmith {
@@ -34,12 +36,21 @@ std::string checksum_of_vocabulary(const Vocabulary& vocabulary) {
     add_number(merge.right);
   }
   add_number(vocabulary.end_of_text.value_or(-1));
+  if (!vocabulary.has_gpt2_rules()) {
+    bytes += fmt::format("{} {}", static_cast<int>(vocabulary.normal_form), vocabulary.prefers_whole_pieces);
+    for (const SplitStep& step : vocabulary.splits)
+      bytes += fmt::format("\n{}{}", static_cast<int>(step.kind), step.pattern);
+  }
   return checksum_of(bytes);
 }
 
 }  // namespace
 
-Tokenizer::Tokenizer(Vocabulary vocabulary) : vocabulary_(std::move(vocabulary)), merges_(vocabulary_) {
+Tokenizer::Tokenizer(Vocabulary vocabulary)
+    : vocabulary_(std::move(vocabulary)),
+      merges_(vocabulary_),
+      segmenter_(vocabulary_),
+      splitter_(vocabulary_.splits) {
   if (vocabulary_.kind != Vocabulary::Kind::characters) return;
   for (Token token = 0; token < vocab_size(); ++token) {
     if (!vocabulary_.is_special(token))
@@ -48,21 +59,56 @@ Tokenizer::Tokenizer(Vocabulary vocabulary) : vocabulary_(std::move(vocabulary))
 }
 
 std::vector<Token> Tokenizer::encode(std::string_view text) const {
-  if (vocabulary_.kind == Vocabulary::Kind::characters) return encode_characters(text);
   std::vector<Token> tokens;
-  if (vocabulary_.merges.empty()) {
-    tokens.resize(text.size());
-    std::transform(text.begin(), text.end(), tokens.begin(),
-                   [&](char byte) { return merges_.token_of_byte(byte); });
-  } else {
-    for_each_piece(text, [&](std::string_view piece) { merges_.append_tokens(piece, tokens); });
-  }
+  const auto append = [&](std::string_view part) {
+    if (vocabulary_.kind == Vocabulary::Kind::characters) return append_characters(part, tokens);
+    append_byte_pairs(part, tokens);
+  };
+  segmenter_.segment(text, {.on_text = append, .on_token = [&](Token token) { tokens.push_back(token); }});
   return tokens;
 }
 
-std::vector<Token> Tokenizer::encode_characters(std::string_view text) const {
-  std::vector<Token> tokens;
-  tokens.reserve(text.size());
+std::vector<Token> Tokenizer::encode_start(std::string_view text) const {
+  std::vector<Token> tokens = encode(text);
+  if (vocabulary_.start_of_text) tokens.insert(tokens.begin(), *vocabulary_.start_of_text);
+  return tokens;
+}
+
+// No rule of ours can say where another tokenizer's pattern, normalizer and added tokens allow a cut. So the
+// places that GPT-2's allows are tried, from the end, on the text around them.
+size_t Tokenizer::streaming_cut(std::string_view text) const {
+  if (vocabulary_.has_gpt2_rules() && vocabulary_.added.empty()) return gptsmith::streaming_cut(text);
+  constexpr int kMostTries = 256;
+  const size_t reach = 256 + segmenter_.longest_added_token();
+  const auto character_at = [&](size_t place) {
+    while (place > 0 && place < text.size() && (text[place] & 0xC0) == 0x80) --place;
+    return place;
+  };
+  size_t cut = character_at(text.size() - std::min(text.size(), reach));
+  for (int tries = 0; tries < kMostTries && (cut = gptsmith::streaming_cut(text.substr(0, cut))) > 0;
+       ++tries) {
+    const size_t first = character_at(cut - std::min(cut, reach));
+    const std::string_view around = text.substr(first, character_at(cut + reach) - first);
+    std::vector<Token> apart = encode(around.substr(0, cut - first));
+    std::ranges::copy(encode(around.substr(cut - first)), std::back_inserter(apart));
+    if (apart == encode(around)) return cut;
+  }
+  return text.size() > kLongestStreamedPiece ? text.size() : 0;
+}
+
+void Tokenizer::append_byte_pairs(std::string_view text, std::vector<Token>& tokens) const {
+  if (vocabulary_.merges.empty() && vocabulary_.has_gpt2_rules() && merges_.has_all_bytes()) {
+    tokens.resize(tokens.size() + text.size());
+    std::ranges::transform(text, tokens.end() - std::ssize(text),
+                           [&](char byte) { return merges_.token_of_byte(byte); });
+    return;
+  }
+  splitter_.split(text, [&](std::string_view rest, const PieceBatch& batch) {
+    for (size_t i = 0; i < batch.count; ++i) merges_.append_tokens(batch.piece(rest, i), tokens);
+  });
+}
+
+void Tokenizer::append_characters(std::string_view text, std::vector<Token>& tokens) const {
   while (!text.empty()) {
     const Utf8Character character = first_character(text);
     if (!character.valid())
@@ -76,7 +122,6 @@ std::vector<Token> Tokenizer::encode_characters(std::string_view text) const {
     tokens.push_back(known->second);
     text.remove_prefix(character.length);
   }
-  return tokens;
 }
 
 std::string_view Tokenizer::token_bytes(Token token) const {
@@ -101,6 +146,11 @@ std::string Tokenizer::identity() const {
   return fmt::format("bpe-{}-{}", vocab_size(), checksum);
 }
 
-void Tokenizer::save(const std::filesystem::path& folder) const { write_vocabulary(folder, vocabulary_); }
+void Tokenizer::save(const std::filesystem::path& folder) const {
+  write_file(folder / "tokenizer.json", vocabulary_.sources.tokenizer.empty()
+                                            ? tokenizer_json(vocabulary_)
+                                            : vocabulary_.sources.tokenizer);
+  write_file(folder / kTokenizerConfigFile, tokenizer_config(vocabulary_));
+}
 
 }  // namespace gptsmith

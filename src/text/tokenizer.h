@@ -11,6 +11,8 @@
 #include <vector>
 
 #include "text/merge_table.h"
+#include "text/segmenter.h"
+#include "text/splitter.h"
 #include "text/vocabulary.h"
 
 namespace gptsmith {
@@ -23,6 +25,11 @@ class Tokenizer {
   // A literal "<|endoftext|>" is ordinary text. Byte pairs take any bytes; a character vocabulary throws
   // InputError for a character that it lacks. For much text, an Encoder is several times as fast.
   std::vector<Token> encode(std::string_view text) const;
+  // For the start of a document or prompt: the same, after the start-of-text token if there is one.
+  std::vector<Token> encode_start(std::string_view text) const;
+
+  // How much of `text`, which is valid UTF-8, can be encoded before what follows it is known.
+  size_t streaming_cut(std::string_view text) const;
 
   // May begin or end inside a character. Throws InputError for an id outside the vocabulary.
   std::string_view token_bytes(Token token) const;
@@ -34,6 +41,8 @@ class Tokenizer {
   std::optional<Token> end_of_text() const { return vocabulary_.end_of_text; }
   const Vocabulary& vocabulary() const { return vocabulary_; }
   const MergeTable& merges() const { return merges_; }
+  const Segmenter& segmenter() const { return segmenter_; }
+  const Splitter& splitter() const { return splitter_; }
 
   // Equal for two tokenizers that give the same ids: "gpt2", "bytes", "bpe-8192-<hash>", "chars-66-<hash>".
   std::string identity() const;
@@ -42,10 +51,13 @@ class Tokenizer {
   void save(const std::filesystem::path& folder) const;
 
  private:
-  std::vector<Token> encode_characters(std::string_view text) const;
+  void append_characters(std::string_view text, std::vector<Token>& tokens) const;
+  void append_byte_pairs(std::string_view text, std::vector<Token>& tokens) const;
 
   Vocabulary vocabulary_;
   MergeTable merges_;
+  Segmenter segmenter_;
+  Splitter splitter_;
   std::unordered_map<char32_t, Token> characters_;
 };
 

@@ -42,6 +42,11 @@ bool Vocabulary::is_special(Token token) const {
   return std::binary_search(specials.begin(), specials.end(), token);
 }
 
+std::optional<Token> Vocabulary::find_special(std::string_view text) const {
+  const auto found = std::ranges::find(specials, text, [&](Token token) { return tokens[token]; });
+  return found == specials.end() ? std::nullopt : std::optional(*found);
+}
+
 std::string Vocabulary::spelling(Token token) const {
   if (kind == Kind::characters || is_special(token)) return std::string(tokens[token]);
   std::string text;

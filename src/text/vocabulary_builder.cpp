@@ -90,7 +90,14 @@ Vocabulary VocabularyBuilder::finish() && {
     if (text.empty()) throw InputError("{} has no token with id {}, so it is incomplete", file_, token);
     if (text.size() == 1 && !vocabulary_.is_special(token)) bytes.set(static_cast<uint8_t>(text[0]));
   }
-  if (vocabulary_.kind == Vocabulary::Kind::byte_pairs && !bytes.all())
+  // SmolLM2 has none for a few control characters and unassigned planes. Its library leaves those bytes out.
+  bool lacks_text = false;
+  for (size_t byte = 0; byte <= 0xF0; ++byte) {
+    const bool is_rare = (byte < ' ' && byte != '\t' && byte != '\n' && byte != '\r') || byte == 0x7F ||
+                         byte == 0xC0 || byte == 0xC1;
+    lacks_text |= !is_rare && !bytes[byte];
+  }
+  if (vocabulary_.kind == Vocabulary::Kind::byte_pairs && lacks_text)
     throw InputError("{} has tokens for only {} of the 256 bytes, so it cannot encode all text", file_,
                      bytes.count());
   if (vocabulary_.tokens.empty()) throw InputError("{} has no tokens", file_);

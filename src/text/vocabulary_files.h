@@ -15,7 +15,7 @@ Vocabulary read_tokenizer_json(const Path& path);
 // numbered as in GPT-2: the bytes, one for each merge, and the end of text.
 Vocabulary read_merges_file(const Path& merges, const std::optional<Path>& ids);
 
-// Writes tokenizer.json and tokenizer_config.json.
-void write_vocabulary(const Path& folder, const Vocabulary& vocabulary);
+// For a vocabulary with GPT-2's rules and no added tokens. Any other keeps the file that it came from.
+std::string tokenizer_json(const Vocabulary& vocabulary);
 
 }  // namespace gptsmith

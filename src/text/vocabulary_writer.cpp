@@ -4,9 +4,7 @@
 #include <array>
 #include <cstring>
 
-#include "io/files.h"
 #include "io/json_string.h"
-#include "text/chat_template.h"
 #include "text/vocabulary_files.h"
 
 // The JSON is written as text: building a tree of 100,000 values first would take longer than encoding a
@@ -65,6 +63,8 @@ void add_item(fmt::memory_buffer& list, const Parts&... parts) {
 
 std::string_view text_of_list(const fmt::memory_buffer& list) { return {list.data(), list.size()}; }
 
+}  // namespace
+
 std::string tokenizer_json(const Vocabulary& vocabulary) {
   const TokenList spellings = escaped_spellings(vocabulary);
   constexpr size_t kAmpleItemBytes = 32;
@@ -109,32 +109,6 @@ std::string tokenizer_json(const Vocabulary& vocabulary) {
 )",
                      text_of_list(specials), by_bytes ? kByteLevel : "null",
                      by_bytes ? kByteLevel : R"({"type": "Fuse"})", text_of_list(ids), text_of_list(merges));
-}
-
-// The general class takes tokenizer.json as it stands. GPT2Tokenizer would impose byte-level splitting.
-std::string tokenizer_config(const Vocabulary& vocabulary) {
-  const bool by_bytes = vocabulary.kind == Vocabulary::Kind::byte_pairs;
-  std::string config = fmt::format(R"({{
-  "tokenizer_class": "{}",
-  "model_input_names": ["input_ids", "attention_mask"],
-  "clean_up_tokenization_spaces": false)",
-                                   by_bytes ? "GPT2Tokenizer" : "PreTrainedTokenizerFast");
-  const auto add = [&](std::string_view key, std::string_view text) {
-    config += fmt::format(",\n  \"{}\": {}", key, json_string(text));
-  };
-  if (vocabulary.end_of_text) {
-    const std::string_view end = vocabulary.tokens[*vocabulary.end_of_text];
-    for (const char* key : {"bos_token", "eos_token", "unk_token"}) add(key, end);
-  }
-  if (vocabulary.has_chat_template) add("chat_template", jinja_chat_template());
-  return config + "\n}\n";
-}
-
-}  // namespace
-
-void write_vocabulary(const Path& folder, const Vocabulary& vocabulary) {
-  write_file(folder / "tokenizer.json", tokenizer_json(vocabulary));
-  write_file(folder / "tokenizer_config.json", tokenizer_config(vocabulary));
 }
 
 }  // namespace gptsmith

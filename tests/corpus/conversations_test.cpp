@@ -11,7 +11,7 @@ std::string spelt_conversation(const std::string& json, const ChatFields& named 
   ReadingLog log;
   std::string text;
   for (const Turn& turn : read_conversation(parse_record_value(json).value(), {"here", format}, named, log))
-    text += fmt::format("{}{}{};", turn.is_bare ? '-' : turn_header(turn.role)[0],
+    text += fmt::format("{}{}{};", turn.is_bare ? '-' : "SUA"[static_cast<int>(turn.role)],
                         turn.is_example ? '*' : ':', turn.content);
   return text;
 }

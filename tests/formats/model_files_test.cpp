@@ -34,8 +34,9 @@ class ForeignModel {
     for (const ParameterInfo& parameter : table.entries()) {
       std::vector<float> values(parameter.count());
       for (int64_t i = 0; i < parameter.count(); ++i) values[i] = stored_value(parameter, i);
-      tensors.emplace_back(stored_tensor(prefix + stored_name(parameter), dtype, stored_shape(parameter)),
-                           values);
+      tensors.emplace_back(
+          stored_tensor(prefix + stored_name(Architecture::gpt2, parameter), dtype, stored_shape(parameter)),
+          values);
     }
   }
 
@@ -124,7 +125,7 @@ TEST(ModelFiles, ReadsWhatItSaves) {
 
 TEST(ModelFiles, RefusesOtherMathematicsByName) {
   for (const std::string setting :
-       {R"("model_type":"llama")", R"("activation_function":"relu")", R"("n_inner":16)", R"("n_head":3)",
+       {R"("model_type":"gemma")", R"("activation_function":"relu")", R"("n_inner":0)", R"("n_head":3)",
         R"("scale_attn_weights":false)", R"("scale_attn_by_inverse_layer_idx":true)",
         R"("add_cross_attention":true)", R"("tie_word_embeddings":false)", R"("pruned_heads":{"0":[1]})",
         R"("n_layer":1e9)", R"("n_embd":4000000000)"}) {

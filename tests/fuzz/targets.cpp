@@ -8,7 +8,7 @@
 #include "corpus/corpus_reader.h"
 #include "data/manifest.h"
 #include "formats/config_json.h"
-#include "formats/gpt2.h"
+#include "formats/sizes.h"
 #include "io/encodings.h"
 #include "io/files.h"
 #include "io/folder_checksums.h"

@@ -34,13 +34,13 @@ class Chats : public testing::Test {
 
   Reply exchange(Chat& chat, const std::string& message, const std::string& answer,
                  const Chat::Listener& listener = {}) {
-    speaker.script = tokenizer.encode(answer);
+    speaker.script = tokenizer->encode(answer);
     return chat.respond(message, listener);
   }
 
   // All that the model has read once it has said the last message.
   std::vector<Token> as_in_fine_tuning(const std::vector<Message>& messages) const {
-    std::vector<Token> tokens = ChatTemplate(tokenizer).conversation(messages);
+    std::vector<Token> tokens = ChatTemplate(*tokenizer).conversation(messages);
     tokens.pop_back();
     return tokens;
   }
@@ -49,7 +49,7 @@ class Chats : public testing::Test {
     return {chat.window().begin(), chat.window().end()};
   }
 
-  Tokenizer tokenizer = bytes_with_an_end();
+  std::shared_ptr<const Tokenizer> tokenizer = std::make_shared<const Tokenizer>(bytes_with_an_end());
   test::TinyModel tiny{{.layers = 1, .heads = 1, .width = 8, .context = 96, .vocab = 257}};
   ScriptedSpeaker speaker;
   Model model = tiny.on(speaker, tiny.model().arena());
@@ -95,7 +95,7 @@ TEST_F(Chats, SaysWhyAReplyEndedEarlyAndGoesOnAfterIt) {
 
   const Reply after_long = exchange(chat, std::string(300, 'y') + "end", "ok");
   EXPECT_GT(after_long.cut_tokens, 200);
-  EXPECT_TRUE(tokenizer.decode(chat.window()).ends_with("yend<|endoftext|>Assistant:\nok"));
+  EXPECT_TRUE(tokenizer->decode(chat.window()).ends_with("yend<|endoftext|>Assistant:\nok"));
 
   Chat brief(model, tokenizer, {.reply_tokens = 2});
   EXPECT_EQ(exchange(brief, "A", "abcdef").end, Reply::End::token_limit);

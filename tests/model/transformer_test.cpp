@@ -4,7 +4,7 @@
 
 #include <map>
 
-#include "formats/gpt2.h"
+#include "formats/sizes.h"
 #include "ops/cost.h"
 #include "support/tiny_model.h"
 

@@ -91,6 +91,59 @@ TEST_F(Reference, LayerNormGradients) {
   EXPECT_EQ(gradient_failure(loss, op.bias, backward.d_bias), "");
 }
 
+TEST_F(Reference, RmsNormGradients) {
+  const LayerNorm op{random(3, 7), random(1, 7), {}, 0.1F, zeros(3, 7), NormKind::rms};
+  const LayerNormBackward backward{.input = op.input,
+                                   .gain = op.gain,
+                                   .epsilon = op.epsilon,
+                                   .d_out = random(3, 7),
+                                   .d_input = zeros(3, 7),
+                                   .d_gain = random(1, 7),
+                                   .kind = op.kind};
+  run(backward);
+  const Loss loss{{op}, op.out, backward.d_out};
+  EXPECT_EQ(gradient_failure(loss, op.input, backward.d_input), "");
+  EXPECT_EQ(gradient_failure(loss, op.gain, backward.d_gain), "");
+}
+
+TEST_F(Reference, GatedMlpGradientsWithTheOtherLayout) {
+  const Linear up{
+      .input = random(3, 4), .weight = random(10, 4), .out = zeros(3, 10), .layout = WeightLayout::out_in};
+  const SwiGlu gate{up.out, zeros(3, 5)};
+  const SwiGluBackward gate_backward{up.out, random(3, 5), zeros(3, 10)};
+  const LinearBackward backward{.input = up.input,
+                                .weight = up.weight,
+                                .d_out = gate_backward.d_input,
+                                .d_input = zeros(3, 4),
+                                .d_weight = random(10, 4),
+                                .layout = up.layout};
+  run(up);
+  run(gate_backward);
+  run(backward);
+  const Loss loss{{up, gate}, gate.out, gate_backward.d_out};
+  EXPECT_EQ(gradient_failure(loss, up.input, backward.d_input), "");
+  EXPECT_EQ(gradient_failure(loss, up.weight, backward.d_weight), "");
+}
+
+TEST_F(Reference, GroupedAttentionGradientsThroughRotation) {
+  const std::vector<Sequence> sequences = {{0, 4}, {4, 2}};
+  for (const bool has_norms : {false, true}) {
+    const auto gain = [&] { return has_norms ? random(1, 4) : Tensor{}; };
+    const Rotate rotate{random(6, 32), random(6, 4), 4, 2, gain(), gain(), 0.1F, zeros(6, 32)};
+    const Attention op{rotate.out, {.on_host = sequences}, 4, zeros(6, 16), zeros(6, 4), 2};
+    const AttentionBackward backward{op.qkv,        op.sequences, 4, op.out, op.log_sum_exp,
+                                     random(6, 16), zeros(6, 32), 2};
+    const RotateBackward back{rotate.qkv, rotate.table,   4,      2,     rotate.query_gain, rotate.key_gain,
+                              0.1F,       backward.d_qkv, gain(), gain()};
+    for (const Operation& operation : std::vector<Operation>{rotate, op, backward, back}) run(operation);
+    const Loss loss{{rotate, op}, op.out, backward.d_out};
+    EXPECT_EQ(gradient_failure(loss, rotate.qkv, back.d_qkv), "");
+    if (!has_norms) continue;
+    EXPECT_EQ(gradient_failure(loss, rotate.query_gain, back.d_query_gain), "");
+    EXPECT_EQ(gradient_failure(loss, rotate.key_gain, back.d_key_gain), "");
+  }
+}
+
 TEST_F(Reference, LinearGradientsThroughGelu) {
   const Gelu gelu{random(3, 5), zeros(3, 5)};
   const Linear op{.input = gelu.out,

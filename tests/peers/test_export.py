@@ -7,12 +7,12 @@ import time
 from contextlib import closing, suppress
 from http import HTTPStatus
 from http.client import HTTPConnection
-from pathlib import Path
 
 import gguf
 import numpy as np
 import pytest
 import torch
+from peers.tiny_models import VARIANTS, save_random_model
 from safetensors.numpy import load_file
 from transformers import AutoModelForCausalLM, AutoTokenizer
 
@@ -21,17 +21,14 @@ GREEDY = ("--temperature", 0, "--device", "cpu", "--precision", "fp32")
 
 
 @pytest.fixture(scope="module")
-def llama():
+def llama(environment):
     """Puts one request to llama.cpp's server. Its command-line programs can exit before all is printed."""
-    environment = Path(__file__).parents[2] / "tools/environment"
-    made = subprocess.run([environment, "llama"], capture_output=True, text=True)
-    if made.returncode:
-        pytest.skip(f"needs llama.cpp: {made.stderr}")
+    program = environment("llama") / "bin/llama-server"
 
     def ask(model, path, **request):
         with socket.create_server(("127.0.0.1", 0)) as probe:
             port = probe.getsockname()[1]
-        command = [Path(made.stdout.strip()) / "bin/llama-server", "--model", model, "--jinja", "--no-warmup"]
+        command = [program, "--model", model, "--jinja", "--no-warmup"]
         command += ["--host", "127.0.0.1", "--port", str(port), "--threads", "1", "--parallel", "1"]
         command += ["--cache-type-k", "f32", "--cache-type-v", "f32", "--flash-attn", "off"]
         with subprocess.Popen(command) as server:
@@ -73,13 +70,16 @@ def assistant(request, gptsmith, tmp_path_factory):
     return folder / "run"
 
 
-def test_llama_cpp_gives_our_greedy_tokens(gptsmith, llama, hub_model, tmp_path):
-    folder = hub_model("openai-community/gpt2")
-    gptsmith("export", folder, "--out", tmp_path / "gpt2.gguf", "--format", "gguf")
+@pytest.mark.parametrize("name", ["openai-community/gpt2", "HuggingFaceTB/SmolLM2-135M", *VARIANTS])
+def test_llama_cpp_gives_our_greedy_tokens(gptsmith, llama, hub_model, tmp_path, name):
+    folder = save_random_model(tmp_path / name, **VARIANTS[name]) if name in VARIANTS else hub_model(name)
+    gptsmith("export", folder, "--out", tmp_path / "model.gguf", "--format", "gguf")
     ours = gptsmith.json("sample", folder, "--prompt", PROMPT, "--tokens", 64, *GREEDY)["samples"][0]["ids"]
-    theirs = llama(tmp_path / "gpt2.gguf", "/completion", prompt=PROMPT, n_predict=64, return_tokens=True)
-    assert theirs["tokens"] == ours
-    (tmp_path / "gpt2.gguf").unlink()
+    theirs = llama(tmp_path / "model.gguf", "/completion", prompt=PROMPT, n_predict=64, return_tokens=True)
+    assert len(theirs["tokens"]) >= 16  # It stops at a token that ends a text.
+    assert theirs["tokens"] == ours[: len(theirs["tokens"])]
+    assert len(theirs["tokens"]) == 64 or name in VARIANTS
+    (tmp_path / "model.gguf").unlink()
 
 
 @pytest.mark.parametrize("dtype", ["f32", "f16", "bf16", "q8_0"])
@@ -90,6 +90,16 @@ def test_llama_cpp_chats_by_our_template(gptsmith, llama, assistant, tmp_path, d
         "choices"
     ][0]
     assert (reply["message"]["content"], reply["finish_reason"]) == ("says woof woof", "stop")
+
+
+def test_llama_cpp_chats_by_a_models_own_template(gptsmith, llama, hub_model, tmp_path):
+    folder = hub_model("HuggingFaceTB/SmolLM2-135M-Instruct")
+    gptsmith("export", folder, "--out", tmp_path / "model.gguf", "--dtype", "q8_0")
+    messages = [{"role": "user", "content": "Name the capital of France."}]
+    reply = llama(tmp_path / "model.gguf", "/v1/chat/completions", messages=messages, max_tokens=60)[
+        "choices"
+    ][0]
+    assert ("Paris" in reply["message"]["content"], reply["finish_reason"]) == (True, "stop")
 
 
 def test_q8_0_has_the_bytes_of_the_reference_quantiser(gptsmith, assistant, tmp_path):

@@ -6,7 +6,7 @@
 
 #include "backend/cuda/cuda_backend.h"
 #include "core/error.h"
-#include "formats/gpt2.h"
+#include "formats/sizes.h"
 #include "support/small_run.h"
 
 namespace gptsmith::test {

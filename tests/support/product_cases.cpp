@@ -11,6 +11,10 @@ struct LinearShape {
   int64_t rows;
   int64_t in;
   int64_t out;
+  WeightLayout layout = WeightLayout::in_out;
+
+  int64_t weight_rows() const { return layout == WeightLayout::in_out ? in : out; }
+  int64_t weight_columns() const { return layout == WeightLayout::in_out ? out : in; }
 };
 
 struct HeadShape {
@@ -21,16 +25,23 @@ struct HeadShape {
 };
 
 Tensor random_weight(Trial& t, LinearShape shape) {
-  return t.input(t.traits().matrices, t.random(shape.in, shape.out, 1 / std::sqrt(shape.in)));
+  return t.input(t.traits().matrices,
+                 t.random(shape.weight_rows(), shape.weight_columns(), 1 / std::sqrt(shape.in)));
 }
 
 void check_linear(Trial& t, LinearShape shape) {
   const Linear plain{.input = t.activations(shape.rows, shape.in),
                      .weight = random_weight(t, shape),
                      .bias = t.input(DType::f32, t.random(1, shape.out)),
-                     .out = t.output(shape.rows, shape.out)};
+                     .out = t.output(shape.rows, shape.out),
+                     .layout = shape.layout};
   t.run(plain);
   t.record("out", plain.out, Accuracy::product);
+
+  Linear bare = plain;
+  bare.bias = {};
+  t.run(bare);
+  t.record("out without a bias", bare.out, Accuracy::product);
 
   Linear joined = plain;
   joined.residual = t.activations(shape.rows, shape.out);
@@ -55,15 +66,17 @@ void check_linear_backward(Trial& t, LinearShape shape, const Matrix& gelu_input
   const Matrix input = t.random(shape.rows, shape.in);
   LinearBackward op{.input = t.input(t.traits().activations, input),
                     .weight = random_weight(t, shape),
-                    .d_out = t.activations(shape.rows, shape.out)};
+                    .d_out = t.activations(shape.rows, shape.out),
+                    .layout = shape.layout};
   for (const Write write : {Write::overwrite, Write::accumulate}) {
     if (write == Write::accumulate) op.gelu_input = t.input(t.traits().activations, gelu_input);
-    const Matrix old_weight = t.random(shape.in, shape.out);
+    const Matrix old_weight = t.random(shape.weight_rows(), shape.weight_columns());
     const Matrix old_bias = t.random(1, shape.out);
     const bool adds = write == Write::accumulate;
     op.write = write;
     op.d_input = t.output(shape.rows, shape.in);
-    op.d_weight = adds ? t.variable(DType::f32, old_weight) : t.poisoned(DType::f32, shape.in, shape.out);
+    op.d_weight = adds ? t.variable(DType::f32, old_weight)
+                       : t.poisoned(DType::f32, shape.weight_rows(), shape.weight_columns());
     op.d_bias = adds ? t.variable(DType::f32, old_bias) : t.poisoned(DType::f32, 1, shape.out);
     t.run(op);
     t.record(adds ? "d_input through GELU" : "d_input", op.d_input, Accuracy::product);
@@ -73,7 +86,7 @@ void check_linear_backward(Trial& t, LinearShape shape, const Matrix& gelu_input
     LinearBackward in_place = op;
     in_place.input = in_place.d_input = t.variable(t.traits().activations, input);
     in_place.d_weight = t.variable(DType::f32, old_weight);
-    in_place.d_bias = t.variable(DType::f32, old_bias);
+    in_place.d_bias = adds ? t.variable(DType::f32, old_bias) : Tensor{};
     t.run(in_place);
     t.require_same_bits("d_input in place", in_place.d_input, op.d_input);
     t.require_same_bits("d_weight with d_input in place", in_place.d_weight, op.d_weight);
@@ -232,15 +245,22 @@ void check_workspace_never_grows(Trial& t) {
 }  // namespace
 
 void add_product_cases(Cases& cases) {
-  for (const LinearShape shape :
-       cases.shapes<LinearShape>({{1, 8, 24}, {3, 5, 7}, {7, 33, 17}, {18, 32, 48}}, {{1, 300, 531},
-                                                                                      {4, 768, 96},
-                                                                                      {64, 128, 128},
-                                                                                      {13, 257, 65},
-                                                                                      {259, 31, 270},
-                                                                                      {530, 72, 40},
-                                                                                      {97, 520, 100}})) {
-    const std::string size = fmt::format(" {}x{}x{}", shape.rows, shape.in, shape.out);
+  constexpr WeightLayout kOutIn = WeightLayout::out_in;
+  for (const LinearShape shape : cases.shapes<LinearShape>(
+           {{1, 8, 24}, {3, 5, 7}, {7, 33, 17}, {18, 32, 48}, {3, 64, 18, kOutIn}, {18, 20, 33, kOutIn}},
+           {{1, 192, 600, kOutIn},
+            {5, 128, 33, kOutIn},
+            {270, 300, 72, kOutIn},
+            {97, 40, 260, kOutIn},
+            {1, 300, 531},
+            {4, 768, 96},
+            {64, 128, 128},
+            {13, 257, 65},
+            {259, 31, 270},
+            {530, 72, 40},
+            {97, 520, 100}})) {
+    const std::string size = fmt::format(" {}x{}x{}{}", shape.rows, shape.in, shape.out,
+                                         shape.layout == kOutIn ? ", [out, in]" : "");
     cases.add("Linear" + size, [=](Trial& t) { check_linear(t, shape); });
     cases.add("LinearBackward" + size,
               [=](Trial& t) { check_linear_backward(t, shape, t.random(shape.rows, shape.in, 2)); });

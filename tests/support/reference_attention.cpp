@@ -7,6 +7,13 @@
 namespace gptsmith::test {
 namespace {
 
+struct HeadCounts {
+  int64_t query;
+  int64_t kv;
+
+  int64_t size_in(const Matrix& qkv) const { return qkv.columns / (query + 2 * kv); }
+};
+
 // The columns of qkv where one head's query, key and value start.
 struct HeadColumns {
   int64_t size;
@@ -14,11 +21,11 @@ struct HeadColumns {
   int64_t key;
   int64_t value;
 
-  HeadColumns(const Matrix& qkv, int64_t heads, int64_t head)
-      : size(qkv.columns / 3 / heads),
+  HeadColumns(const Matrix& qkv, HeadCounts heads, int64_t head)
+      : size(heads.size_in(qkv)),
         query(head * size),
-        key(query + heads * size),
-        value(key + heads * size) {}
+        key((heads.query + head * heads.kv / heads.query) * size),
+        value(key + heads.kv * size) {}
 
   double scale() const { return 1 / std::sqrt(static_cast<double>(size)); }
 };
@@ -50,11 +57,11 @@ std::vector<Attended> attended_rows(const Matrix& qkv, const HeadColumns& head, 
 
 // Calls visit(row, head, attended) for each head of each row.
 template <typename Visit>
-void for_each_query(const Matrix& qkv, std::span<const Sequence> sequences, int64_t heads, Visit visit) {
+void for_each_query(const Matrix& qkv, std::span<const Sequence> sequences, HeadCounts heads, Visit visit) {
   int64_t row = 0;
   for (const Sequence& sequence : sequences) {
     for (; row < sequence.begin + sequence.length; ++row) {
-      for (int64_t index = 0; index < heads; ++index) {
+      for (int64_t index = 0; index < heads.query; ++index) {
         const HeadColumns head(qkv, heads, index);
         visit(row, head, attended_rows(qkv, head, sequence, row));
       }
@@ -62,8 +69,8 @@ void for_each_query(const Matrix& qkv, std::span<const Sequence> sequences, int6
   }
 }
 
-Matrix attend(const Matrix& qkv, std::span<const Sequence> sequences, int64_t heads) {
-  Matrix out(qkv.rows, qkv.columns / 3);
+Matrix attend(const Matrix& qkv, std::span<const Sequence> sequences, HeadCounts heads) {
+  Matrix out(qkv.rows, heads.query * heads.size_in(qkv));
   for_each_query(qkv, sequences, heads, [&](int64_t row, const HeadColumns& head, const auto& attended) {
     for (const auto& [other, weight] : attended) {
       for (int64_t c = 0; c < head.size; ++c) out(row, head.query + c) += weight * qkv(other, head.value + c);
@@ -76,7 +83,7 @@ Matrix attend(const Matrix& qkv, std::span<const Sequence> sequences, int64_t he
 
 // The backward pass below takes the softmax again, so it needs no log-sum-exp.
 void compute(const Attention& op) {
-  store_matrix(attend(load_matrix(op.qkv), op.sequences.on_host, op.heads), op.out);
+  store_matrix(attend(load_matrix(op.qkv), op.sequences.on_host, {op.heads, op.kv_heads}), op.out);
   compute(Zero{op.log_sum_exp});
 }
 
@@ -100,7 +107,7 @@ void compute(const AttentionBackward& op) {
       }
     }
   };
-  for_each_query(qkv, op.sequences.on_host, op.heads, add_gradients);
+  for_each_query(qkv, op.sequences.on_host, {op.heads, op.kv_heads}, add_gradients);
   store_matrix(d_qkv, op.d_qkv);
 }
 
@@ -111,18 +118,18 @@ void compute(const CachedAttention& op) {
   const int64_t length = op.past + fresh;
   const int64_t capacity = op.cache.rows / op.sequences;
   for (int64_t index = 0; index < op.sequences; ++index) {
-    Matrix whole(length, 3 * width);
+    Matrix whole(length, op.qkv.columns);
     for (int64_t position = 0; position < length; ++position) {
       const Tensor cached = op.cache.slice_rows(index * capacity + position, 1);
       if (position >= op.past) {
         const ConstTensor row = op.qkv.slice_rows(index * fresh + position - op.past, 1);
-        compute(Copy{.source = row.slice(width, 2 * width), .target = cached});
+        compute(Copy{.source = row.slice(width, op.cache.columns), .target = cached});
         std::copy_n(load_matrix(row).values.begin(), width, &whole(position, 0));
       }
-      std::copy_n(load_matrix(cached).values.begin(), 2 * width, &whole(position, width));
+      std::copy_n(load_matrix(cached).values.begin(), op.cache.columns, &whole(position, width));
     }
     const Sequence sequence{.length = static_cast<int32_t>(length)};
-    Matrix out = attend(whole, {&sequence, 1}, op.heads);
+    Matrix out = attend(whole, {&sequence, 1}, {op.heads, op.kv_heads});
     out.values.erase(out.values.begin(), out.values.begin() + op.past * width);
     out.rows = fresh;
     store_matrix(out, op.out.slice_rows(index * fresh, fresh));

@@ -42,14 +42,19 @@ void add_rows_at(const Tensor& table, const ConstTensor& indices, const Matrix& 
   store_matrix(sums, table);
 }
 
+// From [in, out] to that layout, or back.
+Matrix in_layout(const Matrix& matrix, WeightLayout layout) {
+  return layout == WeightLayout::in_out ? matrix : transposed(matrix);
+}
+
 Matrix column_sums(const Matrix& matrix) { return product(Matrix(1, matrix.rows, 1), matrix); }
 
 // Brings row i to mean 0 and variance 1, and returns what it was divided by.
-double standardize_row(Matrix& x, int64_t i, double epsilon) {
+double standardize_row(Matrix& x, int64_t i, double epsilon, NormKind kind) {
   const auto width = static_cast<double>(x.columns);
   double mean = 0;
   double variance = 0;
-  for (int64_t c = 0; c < x.columns; ++c) mean += x(i, c) / width;
+  for (int64_t c = 0; c < x.columns && kind == NormKind::layer; ++c) mean += x(i, c) / width;
   for (int64_t c = 0; c < x.columns; ++c) variance += (x(i, c) - mean) * (x(i, c) - mean) / width;
   const double deviation = std::sqrt(variance + epsilon);
   for (int64_t c = 0; c < x.columns; ++c) x(i, c) = (x(i, c) - mean) / deviation;
@@ -82,12 +87,13 @@ void store_moment(const Matrix& moment, const Tensor& tensor, const AdamW& op, i
 }  // namespace
 
 void compute(const Embed& op) {
-  store_matrix(rows_at(op.token_table, op.tokens) + rows_at(op.position_table, op.positions), op.out);
+  const Matrix tokens = rows_at(op.token_table, op.tokens);
+  store_matrix(op.position_table ? tokens + rows_at(op.position_table, op.positions) : tokens, op.out);
 }
 
 void compute(const EmbedBackward& op) {
   add_rows_at(op.d_token_table, op.tokens, load_matrix(op.d_out));
-  add_rows_at(op.d_position_table, op.positions, load_matrix(op.d_out));
+  if (op.d_position_table) add_rows_at(op.d_position_table, op.positions, load_matrix(op.d_out));
 }
 
 void compute(const LayerNorm& op) {
@@ -95,8 +101,8 @@ void compute(const LayerNorm& op) {
   const Matrix gain = load_matrix(op.gain);
   const Matrix bias = load_matrix(op.bias);
   for (int64_t i = 0; i < x.rows; ++i) {
-    standardize_row(x, i, op.epsilon);
-    for (int64_t c = 0; c < x.columns; ++c) x(i, c) = x(i, c) * gain[c] + bias[c];
+    standardize_row(x, i, op.epsilon, op.kind);
+    for (int64_t c = 0; c < x.columns; ++c) x(i, c) = x(i, c) * gain[c] + (op.bias ? bias[c] : 0);
   }
   store_matrix(x, op.out);
 }
@@ -110,11 +116,11 @@ void compute(const LayerNormBackward& op) {
   Matrix d_input(x.rows, x.columns);
   Matrix d_gain(1, x.columns);
   for (int64_t i = 0; i < x.rows; ++i) {
-    const double deviation = standardize_row(x, i, op.epsilon);
+    const double deviation = standardize_row(x, i, op.epsilon, op.kind);
     double mean_g = 0;
     double mean_gx = 0;
     for (int64_t c = 0; c < x.columns; ++c) {
-      mean_g += d_out(i, c) * gain[c] / width;
+      if (op.kind == NormKind::layer) mean_g += d_out(i, c) * gain[c] / width;
       mean_gx += d_out(i, c) * gain[c] * x(i, c) / width;
       d_gain[c] += d_out(i, c) * x(i, c);
     }
@@ -124,21 +130,22 @@ void compute(const LayerNormBackward& op) {
   }
   store_gradient(d_input, op.d_input, op.write_input);
   store_gradient(d_gain, op.d_gain, op.write);
-  store_gradient(column_sums(d_out), op.d_bias, op.write);
+  if (op.d_bias) store_gradient(column_sums(d_out), op.d_bias, op.write);
 }
 
 void compute(const Linear& op) {
-  const Matrix biases = product(Matrix(op.input.rows, 1, 1), load_matrix(op.bias));
-  const Matrix out = product(load_matrix(op.input), load_matrix(op.weight)) + biases;
+  Matrix out = product(load_matrix(op.input), in_layout(load_matrix(op.weight), op.layout));
+  if (op.bias) out = out + product(Matrix(op.input.rows, 1, 1), load_matrix(op.bias));
   store_matrix(op.residual ? out + load_matrix(op.residual) : out, op.out);
   if (op.activated) compute(Gelu{.input = op.out, .out = op.activated});
 }
 
 void compute(const LinearBackward& op) {
   const Matrix d_out = load_matrix(op.d_out);
-  store_gradient(product(transposed(load_matrix(op.input)), d_out), op.d_weight, op.write);
-  store_gradient(column_sums(d_out), op.d_bias, op.write);
-  Matrix d_input = product(d_out, transposed(load_matrix(op.weight)));
+  store_gradient(in_layout(product(transposed(load_matrix(op.input)), d_out), op.layout), op.d_weight,
+                 op.write);
+  if (op.d_bias) store_gradient(column_sums(d_out), op.d_bias, op.write);
+  Matrix d_input = product(d_out, transposed(in_layout(load_matrix(op.weight), op.layout)));
   const Matrix gelu_input = load_matrix(op.gelu_input);
   for (int64_t e = 0; e < gelu_input.count(); ++e) d_input[e] *= gelu_slope(gelu_input[e]);
   store_matrix(d_input, op.d_input);
@@ -148,6 +155,30 @@ void compute(const Gelu& op) {
   Matrix matrix = load_matrix(op.input);
   for (double& x : matrix.values) x = x / 2 * (1 + gelu_tanh(x));
   store_matrix(matrix, op.out);
+}
+
+void compute(const SwiGlu& op) {
+  const Matrix x = load_matrix(op.input);
+  Matrix out(x.rows, op.out.columns);
+  for (int64_t i = 0; i < out.rows; ++i) {
+    for (int64_t c = 0; c < out.columns; ++c)
+      out(i, c) = x(i, c) / (1 + std::exp(-x(i, c))) * x(i, out.columns + c);
+  }
+  store_matrix(out, op.out);
+}
+
+void compute(const SwiGluBackward& op) {
+  const Matrix x = load_matrix(op.input);
+  const Matrix d_out = load_matrix(op.d_out);
+  Matrix d_x(x.rows, x.columns);
+  for (int64_t i = 0; i < x.rows; ++i) {
+    for (int64_t c = 0; c < d_out.columns; ++c) {
+      const double s = 1 / (1 + std::exp(-x(i, c)));
+      d_x(i, c) = d_out(i, c) * x(i, d_out.columns + c) * (s + x(i, c) * s * (1 - s));
+      d_x(i, d_out.columns + c) = d_out(i, c) * x(i, c) * s;
+    }
+  }
+  store_matrix(d_x, op.d_input);
 }
 
 void compute(const Dropout& op) {

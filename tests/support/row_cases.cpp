@@ -31,16 +31,27 @@ void check_embed(Trial& t, RowShape shape) {
   t.run(backward);
   t.record("d_token_table", backward.d_token_table, Accuracy::elementwise);
   t.record("d_position_table", backward.d_position_table, Accuracy::elementwise);
+
+  Embed alone = forward;
+  alone.position_table = {};
+  t.run(alone);
+  t.record("out without positions", alone.out, Accuracy::elementwise);
+  EmbedBackward backward_alone = backward;
+  backward_alone.d_position_table = {};
+  t.run(backward_alone);
+  t.record("d_token_table without positions", backward.d_token_table, Accuracy::elementwise);
 }
 
-void check_layer_norm(Trial& t, const Matrix& input, float epsilon) {
+void check_layer_norm(Trial& t, const Matrix& input, float epsilon, NormKind kind = NormKind::layer) {
+  const bool has_bias = kind == NormKind::layer;
   const int64_t rows = input.rows;
   const int64_t width = input.columns;
   const LayerNorm forward{.input = t.input(t.traits().activations, input),
                           .gain = t.input(DType::f32, t.random(1, width, 0.3, 1)),
-                          .bias = t.input(DType::f32, t.random(1, width, 0.3)),
+                          .bias = has_bias ? t.input(DType::f32, t.random(1, width, 0.3)) : Tensor{},
                           .epsilon = epsilon,
-                          .out = t.output(rows, width)};
+                          .out = t.output(rows, width),
+                          .kind = kind};
   t.run(forward);
   t.record("out", forward.out, Accuracy::elementwise);
 
@@ -53,12 +64,13 @@ void check_layer_norm(Trial& t, const Matrix& input, float epsilon) {
                                      .d_input = t.gradient(t.traits().activations, rows, width, other),
                                      .write_input = other,
                                      .d_gain = t.gradient(DType::f32, 1, width, write),
-                                     .d_bias = t.gradient(DType::f32, 1, width, write),
-                                     .write = write};
+                                     .d_bias = has_bias ? t.gradient(DType::f32, 1, width, write) : Tensor{},
+                                     .write = write,
+                                     .kind = kind};
     t.run(backward);
     t.record(fmt::format("d_input, {}", name_of(other)), backward.d_input, Accuracy::elementwise);
     t.record(fmt::format("d_gain, {}", name_of(write)), backward.d_gain, Accuracy::elementwise);
-    t.record(fmt::format("d_bias, {}", name_of(write)), backward.d_bias, Accuracy::elementwise);
+    if (has_bias) t.record(fmt::format("d_bias, {}", name_of(write)), backward.d_bias, Accuracy::elementwise);
   }
 }
 
@@ -66,6 +78,23 @@ void check_gelu(Trial& t, const Matrix& input) {
   const Gelu op{.input = t.input(t.traits().activations, input), .out = t.output(input.rows, input.columns)};
   t.run(op);
   t.record("out", op.out, Accuracy::elementwise);
+}
+
+void check_swiglu(Trial& t, const Matrix& input) {
+  const SwiGlu forward{.input = t.input(t.traits().activations, input),
+                       .out = t.output(input.rows, input.columns / 2)};
+  t.run(forward);
+  t.record("out", forward.out, Accuracy::elementwise);
+
+  SwiGluBackward backward{.input = forward.input,
+                          .d_out = t.activations(input.rows, input.columns / 2),
+                          .d_input = t.output(input.rows, input.columns)};
+  t.run(backward);
+  t.record("d_input", backward.d_input, Accuracy::elementwise);
+  const Tensor apart = backward.d_input;
+  backward.input = backward.d_input = t.variable(t.traits().activations, input);
+  t.run(backward);
+  t.require_same_bits("in place", backward.d_input, apart);
 }
 
 void check_dropout(Trial& t, RowShape shape) {
@@ -106,6 +135,10 @@ void add_row_cases(Cases& cases) {
     cases.add("Embed" + size, [=](Trial& t) { check_embed(t, shape); });
     cases.add("LayerNorm" + size,
               [=](Trial& t) { check_layer_norm(t, t.random(shape.rows, shape.width, 2, 0.5), 1e-5F); });
+    cases.add("RMSNorm" + size, [=](Trial& t) {
+      check_layer_norm(t, t.random(shape.rows, shape.width, 2, 0.5), 1e-2F, NormKind::rms);
+    });
+    cases.add("SwiGlu" + size, [=](Trial& t) { check_swiglu(t, t.random(shape.rows, 2 * shape.width, 2)); });
     cases.add("Gelu" + size, [=](Trial& t) { check_gelu(t, t.random(shape.rows, shape.width, 2)); });
     cases.add("Dropout" + size, [=](Trial& t) { check_dropout(t, shape); });
     cases.add("GatherRows" + size, [=](Trial& t) { check_gather(t, shape); });
@@ -113,6 +146,11 @@ void add_row_cases(Cases& cases) {
   // The mean of squares less the squared mean would lose three digits here.
   cases.add("LayerNorm far from zero", [](Trial& t) { check_layer_norm(t, t.random(5, 96, 1, 20), 1e-5F); });
   cases.add("LayerNorm near epsilon", [](Trial& t) { check_layer_norm(t, t.random(5, 40, 0.03), 1e-3F); });
+  cases.add("SwiGlu at extremes", [](Trial& t) {
+    Matrix input(1, 10);
+    input.values = {-1000, -90, 0, 90, 1000, 1, 2, 3, 2, 0.25};
+    check_swiglu(t, input);
+  });
   cases.add("Gelu at extremes", [](Trial& t) {
     Matrix input(1, 9);
     input.values = {-100, -20, -10, -1e-20, 0, 1e-20, 10, 20, 100};

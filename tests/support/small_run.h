@@ -14,6 +14,16 @@ inline StepConfig small_shape() {
           .seed = 7};
 }
 
+// With shared key-value heads, heads of a size of their own, and for Qwen3 an untied head.
+inline ModelConfig awkward(const ModelConfig& shape, Architecture architecture) {
+  ModelConfig model = shape.as(architecture);
+  model.heads *= 2;
+  model.head_size = 10;
+  model.mlp_width = 35;
+  model.has_tied_head = architecture != Architecture::qwen3;
+  return model;
+}
+
 inline MemoryLayout layout_of(const StepConfig& shape, int64_t micro_batch,
                               std::string_view recompute = "none") {
   return {.micro_batch = micro_batch, .recompute = parse_policy(recompute, shape.model.layers)};

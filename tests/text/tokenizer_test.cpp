@@ -150,7 +150,7 @@ TEST(Encoder, GivesTheTokenizersIdsWhichDecodeToTheText) {
   Encoder encoder(tokenizer);
   for (int seed = 0; seed < 20; ++seed) {
     const std::string text = awkward_text(seed, 2000) + std::string(seed, '\0') + "<|endoftext|>";
-    std::vector<StoredToken> stored;
+    std::vector<Token> stored;
     encoder.append(text, stored);
     const Tokens tokens(stored.begin(), stored.end());
     ASSERT_EQ(tokens, tokenizer.encode(text));
@@ -172,7 +172,7 @@ TEST(Encoder, GivesTheSameIdsWhenItForgets) {
   const Tokens expected = tokenizer.encode(text);
   Encoder encoder(tokenizer);
   for (int pass = 0; pass < 2; ++pass) {
-    std::vector<StoredToken> stored;
+    std::vector<Token> stored;
     encoder.append(text, stored);
     ASSERT_TRUE(std::ranges::equal(stored, expected)) << pass;
   }
@@ -198,11 +198,11 @@ TEST(Tokenizer, EachKindLoadsAsItWasSaved) {
   for (const Tokenizer& plain : std::array{Tokenizer(characters), Tokenizer(plain_bytes_vocabulary()),
                                            trained_on(awkward_text(1, 500), 300)}) {
     const test::TemporaryFolder folder;
-    with_chat_template(plain)->save(folder.path());
+    with_chat_template(plain, named_templates()[0].jinja)->save(folder.path());
     const auto loaded = load_tokenizer(folder.path());
     EXPECT_EQ(loaded->identity(), plain.identity());
     EXPECT_EQ(loaded->encode("a \"é\\😀\n"), plain.encode("a \"é\\😀\n"));
-    EXPECT_TRUE(loaded->vocabulary().has_chat_template);
+    EXPECT_EQ(loaded->vocabulary().chat_template, named_templates()[0].jinja);
   }
   EXPECT_EQ(load_tokenizer("bytes")->encode("A\n"), (Tokens{65, 10}));
   EXPECT_NE(test::refusal([&] { Tokenizer(characters).encode("ab"); }).find("U+0062"), std::string::npos);
@@ -214,7 +214,8 @@ TEST(Tokenizer, FilesThatWouldGiveOtherIdsAreRefused) {
   const std::string sound = read_file(folder / "tokenizer.json");
   for (const auto& [from, to, cause] : {
            std::tuple(R"("BPE")", R"("WordPiece")", "WordPiece"),
-           {R"("normalizer": null)", R"("normalizer": {"type": "NFC"})", "normalises"},
+           {R"("normalizer": null)", R"("normalizer": {"type": "Lowercase"})",
+            "normalises text with Lowercase"},
            {R"("add_prefix_space": false)", R"("add_prefix_space": true)", "adds a space"},
            {R"("ByteLevel")", R"("Metaspace")", "another rule"},
            {R"("a n")", R"("a q")", "no token"},
@@ -236,8 +237,8 @@ TEST(ChatTemplate, AMessageCannotPoseAsATurn) {
   const Tokens tokens = chat.conversation(messages);
   EXPECT_EQ(std::count(tokens.begin(), tokens.end(), chat.end_of_turn()), 3);
 
-  const Tokens reply = chat.turn(messages[1]);
-  const auto scored = reply.begin() + static_cast<int64_t>(chat.header_length(Role::assistant, reply));
+  const Tokens reply = chat.turn(messages[1]).tokens;
+  const auto scored = reply.begin() + static_cast<int64_t>(chat.turn(messages[1]).content_first);
   EXPECT_EQ(Tokens(reply.begin(), scored), chat.reply_prompt());
   EXPECT_EQ(Tokens(scored, reply.end()), (Tokens{'B', chat.end_of_turn()}));
 }

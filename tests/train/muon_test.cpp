@@ -2,7 +2,7 @@
 
 #include <cmath>
 
-#include "formats/gpt2.h"
+#include "formats/sizes.h"
 #include "support/compare.h"
 #include "support/matrix.h"
 #include "support/small_run.h"
@@ -32,7 +32,9 @@ Matrix newton_schulz(Matrix x) {
   return x;
 }
 
-bool is_muons(const ParameterInfo& info) { return info.is_matrix() && stored_name(info).starts_with("h."); }
+bool is_muons(const ParameterInfo& info) {
+  return info.is_matrix() && stored_name(Architecture::gpt2, info).starts_with("h.");
+}
 
 TEST(Muon, ThreeUpdatesFollowTheFormula) {
   SmallRun run(muon_shape(), layout_of(muon_shape(), 4));
@@ -44,9 +46,9 @@ TEST(Muon, ThreeUpdatesFollowTheFormula) {
     for (const ParameterInfo& info : trainer.weights().table().entries()) {
       if (!is_muons(info)) continue;
       const Matrix g = load_matrix(info.in(trainer.gradients().total()));
-      Matrix& m = momenta.try_emplace(stored_name(info), g.rows, g.columns).first->second;
+      Matrix& m = momenta.try_emplace(stored_name(Architecture::gpt2, info), g.rows, g.columns).first->second;
       m = mixed(0.95, m, 1, g);
-      expected[stored_name(info)] =
+      expected[stored_name(Architecture::gpt2, info)] =
           mixed(1 - 0.1 * 0.1, load_matrix(info.in(trainer.weights().master())),
                 -0.1 * 0.2 * std::sqrt(std::max(g.rows, g.columns)), newton_schulz(mixed(0.95, m, 1, g)));
     }
@@ -55,8 +57,9 @@ TEST(Muon, ThreeUpdatesFollowTheFormula) {
     for (const ParameterInfo& info : trainer.weights().table().entries()) {
       if (!is_muons(info)) continue;
       const Matrix actual = load_matrix(info.in(trainer.weights().master()));
-      EXPECT_EQ(compare(actual.values, expected[stored_name(info)].values, 1e-4).failure, "")
-          << stored_name(info);
+      EXPECT_EQ(compare(actual.values, expected[stored_name(Architecture::gpt2, info)].values, 1e-4).failure,
+                "")
+          << stored_name(Architecture::gpt2, info);
     }
   }
 }
@@ -71,7 +74,7 @@ TEST(Muon, LeavesEmbeddingsAndVectorsToAdamW) {
   for (const ParameterInfo& info : run.trainer().weights().table().entries()) {
     EXPECT_EQ(std::equal(&with[info.offset], &with[info.offset + info.count()], &without[info.offset]),
               !is_muons(info))
-        << stored_name(info);
+        << stored_name(Architecture::gpt2, info);
   }
 }
 
@@ -88,8 +91,8 @@ TEST(Muon, ThreadsChangeNoBit) {
 // Wider, and with a larger square, than any that the model's width would suggest.
 TEST(Muon, TakesItsMatricesAndScratchFromTheTable) {
   ParameterTable table(small_shape().model);
-  table.add_linear(ParameterRole::mlp_up, 0, 40, 200, 0);
-  table.add_linear(ParameterRole::mlp_down, 0, 64, 50, 0);
+  table.add_linear({.role = ParameterRole::mlp_up, .in = 40, .out = 200});
+  table.add_linear({.role = ParameterRole::mlp_down, .in = 64, .out = 50});
   table.close_group();
   RehearsalBackend backend(cpu::traits({.precision = Precision::fp32}));
   SingleProcess alone;

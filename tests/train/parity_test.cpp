@@ -1,4 +1,4 @@
-// The trainer against what transformers computed for the same tiny model: see tools/make_model_fixture.py.
+// The trainer against what transformers computed for the same tiny models: see tools/make_model_fixture.py.
 #include <gtest/gtest.h>
 
 #include "backend/cpu/cpu_backend.h"
@@ -12,7 +12,11 @@
 namespace gptsmith {
 namespace {
 
-Path fixture_path(const std::string& name) { return Path(GPTSMITH_FIXTURE) / name; }
+class TransformersParity : public testing::TestWithParam<const char*> {};
+
+Path fixture_path(const std::string& name) {
+  return Path(GPTSMITH_FIXTURE) / TransformersParity::GetParam() / name;
+}
 
 // Adding the same to every key changes no attention weight. So the gradient of the keys' bias is rounding
 // noise, which AdamW scales up to full steps that differ between any two implementations.
@@ -22,12 +26,12 @@ void expect_fixture_values(const ParameterTable& table, const Tensor& flat, cons
     std::vector<float> expected(parameter.count());
     source(parameter, 0, expected);
     const float* const values = parameter.in(flat).as<float>();
-    if (name == "trained" && stored_name(parameter).ends_with("c_attn.bias")) {
+    if (name == "trained" && stored_name(table.config().architecture, parameter).ends_with("c_attn.bias")) {
       const int64_t width = table.config().width;
       std::copy_n(values + width, width, expected.begin() + width);
     }
     EXPECT_EQ(test::compare({values, expected.size()}, expected, 1e-4).failure, "")
-        << name << ' ' << stored_name(parameter);
+        << name << ' ' << stored_name(table.config().architecture, parameter);
   }
 }
 
@@ -60,17 +64,21 @@ void expect_parity(Backend& backend) {
   expect_fixture_values(trainer.weights().table(), trainer.weights().master(), "trained");
 }
 
-TEST(TransformersParity, OnTheReference) {
+TEST_P(TransformersParity, OnTheReference) {
   test::ReferenceBackend backend;
   expect_parity(backend);
 }
 
-TEST(TransformersParity, OnEachCpuPath) {
+TEST_P(TransformersParity, OnEachCpuPath) {
   for (const std::string& kernels : cpu::available_kernels()) {
     SCOPED_TRACE(kernels);
     expect_parity(*cpu::make_backend({.threads = 2, .precision = Precision::fp32, .kernels = kernels}));
   }
 }
+
+INSTANTIATE_TEST_SUITE_P(EachArchitecture, TransformersParity,
+                         testing::Values("gpt2", "llama", "qwen2", "qwen3"),
+                         [](const auto& test) { return test.param; });
 
 }  // namespace
 }  // namespace gptsmith

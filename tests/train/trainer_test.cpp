@@ -3,7 +3,7 @@
 #include <cmath>
 #include <numeric>
 
-#include "formats/gpt2.h"
+#include "formats/sizes.h"
 #include "support/compare.h"
 #include "support/small_run.h"
 
@@ -23,6 +23,29 @@ TEST(Trainer, RecomputationThreadsAndHeadChunksChangeNoBit) {
     MemoryLayout whole_head = layout_of(shape, 8);
     whole_head.head_rows = 3 * kHeadGranule;
     EXPECT_EQ(SmallRun(shape, whole_head, {.threads = 3, .precision = precision}).train(10), expected);
+  }
+}
+
+TEST(Trainer, LlamaAndQwenKeepTheirBitsInThePlannedArena) {
+  for (const Architecture architecture : {Architecture::llama, Architecture::qwen2, Architecture::qwen3}) {
+    const StepConfig shape{
+        .model = awkward({.layers = 3, .heads = 1, .width = 24, .context = 300, .vocab = 65}, architecture),
+        .context = 300,
+        .windows = 2,
+        .seed = 7,
+        .update = {.dropout = 0.1}};
+    for (const Precision precision : {Precision::fp32, Precision::int16, Precision::bf16, Precision::int8}) {
+      const auto expected =
+          SmallRun(shape, layout_of(shape, 1), {.precision = precision, .trains = true}).train(2);
+      for (int threads = 1; const char* policy : {"selective", "full", "full,inputs:2"}) {
+        MemoryLayout layout = layout_of(shape, 1, policy);
+        layout.packs_weights = precision == Precision::int8;
+        SmallRun run(shape, layout, {.threads = ++threads, .precision = precision, .trains = true});
+        EXPECT_EQ(run.train(2), expected)
+            << name_of(architecture) << ' ' << name_of(precision) << ' ' << policy;
+        EXPECT_EQ(run.arena_peak(), run.plan().footprint.activation_bytes);
+      }
+    }
   }
 }
 
@@ -162,7 +185,7 @@ TEST(Trainer, OnlyMatricesDecay) {
   for (const ParameterInfo& info : decaying.trainer().weights().table().entries()) {
     const bool is_same =
         std::equal(&with[info.offset], &with[info.offset + info.count()], &without[info.offset]);
-    EXPECT_EQ(is_same, !info.is_matrix()) << stored_name(info);
+    EXPECT_EQ(is_same, !info.is_matrix()) << stored_name(Architecture::gpt2, info);
   }
 }
 
@@ -175,12 +198,15 @@ TEST(Trainer, InitialValuesAreGpt2s) {
   for (const ParameterInfo& info : run.trainer().weights().table().entries()) {
     const float* const first = &weights[info.offset];
     const double squares = std::inner_product(first, first + info.count(), first, 0.0);
-    double expected =
-        stored_name(info).find("ln_") != std::string::npos && stored_name(info).ends_with("weight") ? 1 : 0;
+    double expected = stored_name(Architecture::gpt2, info).find("ln_") != std::string::npos &&
+                              stored_name(Architecture::gpt2, info).ends_with("weight")
+                          ? 1
+                          : 0;
     if (info.rows > 1)
-      expected = stored_name(info).ends_with("c_proj.weight") ? 0.02 / std::sqrt(2 * 8) : 0.02;
+      expected =
+          stored_name(Architecture::gpt2, info).ends_with("c_proj.weight") ? 0.02 / std::sqrt(2 * 8) : 0.02;
     EXPECT_NEAR(std::sqrt(squares / static_cast<double>(info.count())), expected, 0.04 * expected)
-        << stored_name(info);
+        << stored_name(Architecture::gpt2, info);
     count += info.count();
   }
   EXPECT_EQ(count, parameter_count(shape.model));

@@ -67,6 +67,7 @@ int run_chat(Invocation& invocation) {
   SettingTable flags;
   flags.text("MODEL", model_name, "A model folder, a checkpoint, a run or a hub name").required();
   flags.text("system", settings.system, "A system prompt, which is never dropped");
+  declare_chat_template(flags, settings.template_name);
   flags.count("tokens", settings.reply_tokens, "The most tokens in a reply").at_least(1);
   flags.count("seed", seed, "The same seed and messages give the same replies");
   settings.sampling.declare(flags);
@@ -75,8 +76,9 @@ int run_chat(Invocation& invocation) {
   settings.stream = RandomStream(seed, Purpose::sampling);
 
   const auto model = LoadedModel::open(model_name, device, weight_type);
-  if (!model->tokenizer().vocabulary().has_chat_template) {
-    warn("{} was not fine-tuned on gptsmith's chat template, so it may not answer or stop", model_name);
+  if (model->tokenizer().vocabulary().chat_template.empty() && !settings.template_name) {
+    warn("{} has no chat template, so it was probably not fine-tuned for chat, and it may not answer or stop",
+         model_name);
   }
   Chat chat = model->chat(settings);
   Json messages = converse(chat, !invocation.wants_json());

@@ -36,8 +36,8 @@ Configuration configure(const Options& options, const CodePath& path) {
 
 // The backward product's factor comes first, and then the forward one's.
 int64_t packed_floats(const Configuration& configuration, const PackWeight& op) {
-  const int64_t in = op.vocab > 0 ? op.weight.columns : op.weight.rows;
-  const int64_t out = op.vocab > 0 ? op.vocab : op.weight.columns;
+  const int64_t in = op.vocab > 0 ? op.weight.columns : inputs_of(op.weight, op.layout);
+  const int64_t out = op.vocab > 0 ? op.vocab : outputs_of(op.weight, op.layout);
   const Context context(configuration);
   return factor_floats(context.micro_kernel(Rounding::coarse).encoding, in, out) +
          factor_floats(context.micro_kernel(context.forward_rounding(op.allows_int8)).encoding, out, in);

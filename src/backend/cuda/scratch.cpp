@@ -13,6 +13,10 @@ int64_t partial_sums(const ConstTensor& summed) { return stripes_for(summed.rows
 
 int64_t scratch_of(const LayerNormBackward& op) { return 2 * partial_sums(op.input); }
 
+int64_t scratch_of(const RotateBackward& op) {
+  return (kMaxStripes + stripes_for(op.d_qkv.rows) * kRotaryTeams) * op.query_gain.bytes();
+}
+
 // The bias in the activations' type follows cuBLASLt's part.
 int64_t scratch_of(const Linear& op) { return matmul_scratch(op.out.count()) + op.bias.bytes(); }
 
@@ -25,7 +29,7 @@ int64_t scratch_of(const Attention& /*op*/) { return kCudnnFixedScratch; }
 int64_t scratch_of(const AttentionBackward& op) {
   const int64_t ours = op.log_sum_exp.bytes();
   if (op.qkv.dtype != DType::bf16) return ours;
-  const int64_t cudnn = cudnn_backward_bytes(op.qkv.rows, longest(op.sequences), op.heads, op.out.columns);
+  const int64_t cudnn = cudnn_backward_bytes(op, op.qkv.rows, longest(op.sequences));
   return std::max(ours, kCudnnFixedScratch + std::min(cudnn, kAttentionScratchLimit));
 }
 

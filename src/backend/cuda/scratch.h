@@ -26,11 +26,15 @@ inline int64_t longest(const Sequences& sequences) {
 }
 
 // What cuDNN's deterministic backward keeps: the gradient of every score in bf16, and in f32 a value for each
-// of the queries' channels and heads.
-constexpr int64_t cudnn_backward_bytes(int64_t tokens, int64_t length, int64_t heads, int64_t width) {
-  return tokens * (2 * heads * round_up(length, 128) + 4 * (width + heads));
+// of the queries' channels and heads. Heads that share keys and values have gradients of their own, in bf16.
+constexpr int64_t cudnn_backward_bytes(const AttentionBackward& op, int64_t tokens, int64_t length) {
+  const int64_t unshared = op.kv_heads < op.heads ? 4 * op.out.columns : 0;
+  return tokens * (2 * op.heads * round_up(length, 128) + 4 * (op.out.columns + op.heads) + unshared);
 }
 constexpr int64_t kCudnnFixedScratch = kMiB;
+
+// The backward pass of a head's norm has this many rows of partial sums in each stripe.
+constexpr int64_t kRotaryTeams = 32;
 
 // A layer norm gives each thread of a block eight channels.
 constexpr int64_t kMaxNormWidth = 4096;

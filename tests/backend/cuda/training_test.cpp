@@ -83,9 +83,10 @@ struct TinyRun {
   int64_t steps = 20;
   Recompute recompute = Recompute::none;
   Algorithm algorithm = Algorithm::adamw;
+  ModelConfig model = {.layers = 2, .heads = 2, .width = 16, .context = window, .vocab = 65};
 
   TrainedModel on(Backend& backend, const Cluster& cluster) const {
-    const StepConfig shape{.model = {.layers = 2, .heads = 2, .width = 16, .context = window, .vocab = 65},
+    const StepConfig shape{.model = model,
                            .context = window,
                            .windows = 2,
                            .lanes = 2,

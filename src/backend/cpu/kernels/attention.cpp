@@ -135,12 +135,13 @@ class QueryBlock {
   OperandSpace weights_by_query_;
 };
 
-// A sequence's cache holds, for each head, all its keys and then all its values.
+// A sequence's cache holds, for each key-value head, all its keys and then all its values. `head` is a
+// query's.
 HeadRows<Tensor> cached_rows(const CachedAttention& op, const HeadShape& shape, int64_t sequence,
                              int64_t head) {
   const int64_t capacity = op.cache.rows / op.sequences;
-  const Tensor rows =
-      op.cache.view((sequence * op.heads + head) * 2 * capacity * shape.size, 2 * capacity, shape.size);
+  const Tensor rows = op.cache.view((sequence * op.kv_heads + head / shape.group) * 2 * capacity * shape.size,
+                                    2 * capacity, shape.size);
   return {.keys = rows.slice_rows(0, capacity), .values = rows.slice_rows(capacity, capacity)};
 }
 
@@ -185,7 +186,7 @@ void attend_alone(const HeadShape& shape, ConstRow query, const HeadRows<ConstTe
 
 // Heads are taken in groups of one for each thread. Later queries see more keys, so a group's go first.
 void run(Context& context, const Attention& op) {
-  const HeadShape shape(op.qkv, op.heads);
+  const HeadShape shape(op.qkv, op.heads, op.kv_heads);
   const Tensor scratch = take_scratch_for<QueryBlock>(context, shape);
   const int64_t blocks = divide_up(longest_sequence(op.sequences), kQueryBlock);
   const int64_t heads = std::ssize(op.sequences.on_host) * op.heads;
@@ -235,9 +236,19 @@ void run(Context& context, const Attention& op) {
 }
 
 void run(Context& context, const CachedAttention& op) {
-  const HeadShape shape(op.qkv, op.heads);
+  const HeadShape shape(op.qkv, op.heads, op.kv_heads);
   const Tensor scratch = take_scratch_for<QueryBlock>(context, shape);
   const int64_t fresh = op.qkv.rows / op.sequences;
+  for_each_range(context, op.qkv.rows, kRowGroup, [&](int64_t first, int64_t count) {
+    for (int64_t row = first; row < first + count; ++row) {
+      for (int64_t head = 0; head < op.heads; head += shape.group) {
+        const HeadRows<ConstTensor> rows = shape.rows_of(op.qkv, {row, 1}, head);
+        const HeadRows<Tensor> cached = cached_rows(op, shape, row / fresh, head);
+        copy_row(rows.keys, row_at(cached.keys, op.past + row % fresh), shape.size);
+        copy_row(rows.values, row_at(cached.values, op.past + row % fresh), shape.size);
+      }
+    }
+  });
   context.parallel(op.sequences * op.heads, [&](int64_t task, int thread) {
     const int64_t sequence = task / op.heads;
     const int64_t head = task % op.heads;
@@ -245,10 +256,6 @@ void run(Context& context, const CachedAttention& op) {
     const HeadRows<ConstTensor> rows = shape.rows_of(op.qkv, fresh_rows, head);
     const HeadRows<Tensor> cached = cached_rows(op, shape, sequence, head);
     const Tensor out = shape.part_of(op.out, fresh_rows, head);
-    for (int64_t i = 0; i < fresh; ++i) {
-      copy_row(row_at(rows.keys, i), row_at(cached.keys, op.past + i), shape.size);
-      copy_row(row_at(rows.values, i), row_at(cached.values, op.past + i), shape.size);
-    }
     const HeadRows<ConstTensor> seen{.keys = cached.keys, .values = cached.values};
     if (fresh == 1)
       return attend_alone(shape, rows.queries, seen, op.past + 1, out, floats_at(scratch, thread));

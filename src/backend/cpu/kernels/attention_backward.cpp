@@ -22,6 +22,8 @@ struct HeadProblem {
   ConstTensor d_out;
   const float* log_sum_exp = nullptr;
   int64_t length = 0;
+  bool adds_to_keys =
+      false;  // An earlier head of its group has left sums in the keys' and values' gradients.
 };
 
 enum class Wanted : uint8_t { all, queries, keys_and_values };
@@ -62,7 +64,7 @@ class HeadGradients {
     load_queries(head, first, count);
     for (int64_t key = first_key; key < end_key; key += kKeyBlock) {
       const int64_t keys = std::min(kKeyBlock, end_key - key);
-      load_keys(head, key, keys, std::clamp<int64_t>(first - key, 0, keys));
+      load_keys(head, key, keys, head.adds_to_keys ? keys : std::clamp<int64_t>(first - key, 0, keys));
       Prefetcher next_block;
       for (const ConstTensor& matrix : std::initializer_list<ConstTensor>{
                head.rows.keys, head.rows.values, head.gradients.keys, head.gradients.values}) {
@@ -238,26 +240,27 @@ HeadProblem head_problem(const AttentionBackward& op, const HeadShape& shape, in
           .out = shape.part_of(op.out, rows, head),
           .d_out = shape.part_of(op.d_out, rows, head),
           .log_sum_exp = op.log_sum_exp.as<float>() + head * op.qkv.rows + sequence.begin,
-          .length = sequence.length};
+          .length = sequence.length,
+          .adds_to_keys = head % shape.group != 0};
 }
 
 }  // namespace
 
-// A head is one task. The heads of a last round that would leave many threads idle are split: each block of
-// queries and each run of keys becomes a task. That computes P and dP twice, but every sum keeps its order.
+// The heads that share their keys and values are one task. The groups of a last round that would leave many
+// threads idle are split: each block of queries and each run of keys becomes a task. That computes P and dP
+// twice, but every sum keeps its order.
 void run(Context& context, const AttentionBackward& op) {
   constexpr int64_t kKeyRun = 2 * kKeyBlock;
-  const HeadShape shape(op.qkv, op.heads);
+  const HeadShape shape(op.qkv, op.heads, op.kv_heads);
   const Tensor scratch = take_scratch_for<HeadGradients>(context, shape);
-  const int64_t heads = std::ssize(op.sequences.on_host) * op.heads;
+  const int64_t groups = std::ssize(op.sequences.on_host) * op.kv_heads;
   const int64_t longest = longest_sequence(op.sequences);
-  const int64_t last_round = heads % context.threads();
+  const int64_t last_round = groups % context.threads();
   const int64_t split = 2 * last_round <= context.threads() && longest > kKeyRun ? last_round : 0;
-  const int64_t whole = heads - split;
+  const int64_t whole = groups - split;
   const int64_t query_blocks = divide_up(longest, kQueryBlock);
   const int64_t parts = query_blocks + divide_up(longest, kKeyRun);
-  context.parallel(whole + split * parts, [&](int64_t task, int thread) {
-    const HeadProblem head = head_problem(op, shape, task < whole ? task : whole + (task - whole) % split);
+  const auto run_head = [&](int64_t task, const HeadProblem& head, int thread) {
     ScratchAllocator allocator(floats_at(scratch, thread),
                                takes_int16(context, shape, head.rows.queries, {head.rows.keys}));
     HeadGradients gradients(shape, allocator);
@@ -273,6 +276,11 @@ void run(Context& context, const AttentionBackward& op) {
       return gradients.run(head, (query_blocks - 1 - part) * kQueryBlock, 0, head.length, Wanted::queries);
     const int64_t key = (part - query_blocks) * kKeyRun;
     run_keys(key, key + kKeyRun, Wanted::keys_and_values);
+  };
+  context.parallel(whole + split * parts, [&](int64_t task, int thread) {
+    const int64_t first = (task < whole ? task : whole + (task - whole) % split) * shape.group;
+    for (int64_t index = first; index < first + shape.group; ++index)
+      run_head(task, head_problem(op, shape, index), thread);
   });
 }
 

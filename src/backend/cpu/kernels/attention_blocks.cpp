@@ -7,8 +7,10 @@ namespace gptsmith::cpu::HWY_NAMESPACE {
 
 constexpr int64_t kRowsAhead = 12;
 
-HeadShape::HeadShape(const ConstTensor& qkv, int64_t heads)
-    : size(qkv.columns / 3 / heads),
+HeadShape::HeadShape(const ConstTensor& qkv, int64_t query_heads, int64_t kv_heads)
+    : heads(query_heads),
+      group(query_heads / kv_heads),
+      size(qkv.columns / (query_heads + 2 * kv_heads)),
       padded(round_up(size, kStrip)),
       stride(round_up(padded, 32) + 16),
       scale(1 / std::sqrt(static_cast<float>(size))) {}

@@ -31,23 +31,25 @@ struct HeadRows {
 };
 
 struct HeadShape {
-  HeadShape(const ConstTensor& qkv, int64_t heads);
+  HeadShape(const ConstTensor& qkv, int64_t query_heads, int64_t kv_heads);
 
-  // One head's channels of some rows of a matrix that has C columns.
+  // One head's channels of some rows of a matrix that has H D columns.
   template <typename View>
   View part_of(const View& matrix, Range rows, int64_t head) const {
     return matrix.slice_rows(rows.first, rows.count).slice_columns(head * size, size);
   }
 
+  // A query head's, with the keys and values that it reads.
   template <typename View>
   HeadRows<View> rows_of(const View& qkv, Range rows, int64_t head) const {
     const View all = qkv.slice_rows(rows.first, rows.count);
-    const int64_t width = qkv.columns / 3;
     return {.queries = all.slice_columns(head * size, size),
-            .keys = all.slice_columns(width + head * size, size),
-            .values = all.slice_columns(2 * width + head * size, size)};
+            .keys = all.slice_columns((heads + head / group) * size, size),
+            .values = all.slice_columns((heads + (heads + head) / group) * size, size)};
   }
 
+  int64_t heads;
+  int64_t group;  // Query heads that share their keys and values.
   int64_t size;
   int64_t padded;  // To whole strips.
   int64_t stride;  // Between the rows of a block in scratch memory: not a power of two, for the cache's sake.

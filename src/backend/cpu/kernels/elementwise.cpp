@@ -26,6 +26,36 @@ void run(Context& context, const Gelu& op) {
   });
 }
 
+void run(Context& context, const SwiGlu& op) {
+  for_each_row(context, op.out, [&](int64_t row) {
+    const ConstRow gates = row_at(op.input, row);
+    const ConstRow ups = gates.from(op.out.columns);
+    const Row out = row_at(op.out, row);
+    for_each_vector(op.out.columns, [&](SimdLanes at) GPTSMITH_INLINE {
+      const Floats gate = at.read(gates);
+      at.write(out, gate * sigmoid(gate) * at.read(ups));
+    });
+  });
+}
+
+// With s = sigmoid(gate):  d_up = d_out gate s        d_gate = d_out up s (1 + gate (1 - s))
+void run(Context& context, const SwiGluBackward& op) {
+  for_each_row(context, op.d_out, [&](int64_t row) {
+    const ConstRow gates = row_at(op.input, row);
+    const ConstRow ups = gates.from(op.d_out.columns);
+    const ConstRow d_out = row_at(op.d_out, row);
+    const Row d_gates = row_at(op.d_input, row);
+    const Row d_ups = d_gates.from(op.d_out.columns);
+    for_each_vector(op.d_out.columns, [&](SimdLanes at) GPTSMITH_INLINE {
+      const Floats gate = at.read(gates);
+      const Floats opening = sigmoid(gate);
+      const Floats passed = at.read(d_out) * opening;
+      at.write(d_gates, passed * at.read(ups) * hn::MulAdd(gate, splat(1) - opening, splat(1)));
+      at.write(d_ups, passed * gate);
+    });
+  });
+}
+
 void run(Context& context, const Dropout& op) {
   for_each_stretch(context, op.out, [&](int64_t first, int64_t length) {
     const ConstRow input = op.input.slice(first, length);

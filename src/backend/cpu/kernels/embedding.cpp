@@ -27,9 +27,11 @@ void run(Context& context, const Embed& op) {
     for (int64_t first = 0; first < op.out.columns; first += kAtOnce) {
       const int64_t length = std::min(kAtOnce, op.out.columns - first);
       copy_row(row_at(op.token_table, op.tokens.as<int32_t>()[row], first), as_row(token.data()), length);
-      copy_row(row_at(op.position_table, op.positions.as<int32_t>()[row], first), as_row(position.data()),
-               length);
-      add_scaled(as_row(position.data()), 1, as_row(token.data()), length);
+      if (op.position_table) {
+        copy_row(row_at(op.position_table, op.positions.as<int32_t>()[row], first), as_row(position.data()),
+                 length);
+        add_scaled(as_row(position.data()), 1, as_row(token.data()), length);
+      }
       copy_row(as_row(token.data()), row_at(op.out, row, first), length);
     }
   });
@@ -38,7 +40,8 @@ void run(Context& context, const Embed& op) {
 void run(Context& context, const EmbedBackward& op) {
   context.parallel(context.threads(), [&](int64_t owner, int /*thread*/) {
     scatter_owned(op.tokens, op.d_out, op.d_token_table, owner, context.threads());
-    scatter_owned(op.positions, op.d_out, op.d_position_table, owner, context.threads());
+    if (op.d_position_table)
+      scatter_owned(op.positions, op.d_out, op.d_position_table, owner, context.threads());
   });
 }
 

@@ -1,4 +1,4 @@
-// The exponential and GELU, a vector at a time.
+// The exponential and the activation functions, a vector at a time.
 #pragma once
 
 #include <limits>
@@ -36,6 +36,10 @@ HWY_INLINE Floats power_of_two(Floats x) {
   const Floats power = power_of_fraction(x - (exponent - biased_rounder));
   return hn::IfThenZeroElse(x < splat(-126), power * from_bits(hn::ShiftLeft<23>(bits_of(exponent))));
 #endif
+}
+
+HWY_INLINE Floats sigmoid(Floats x) {
+  return splat(1) / (splat(1) + power_of_two(hn::Min(x * splat(-kLog2E), splat(127))));
 }
 
 // (1 + tanh(u)) / 2 is sigmoid(2u), so gelu(x) = x sigmoid(kGeluLinear x + kGeluCubic x^3).

@@ -1,4 +1,4 @@
-// The tied head and its cross-entropy.
+// The head and its cross-entropy.
 //
 // With p the softmax of a token's logits and t its target, d_logits = scale (p - onehot(t)). Entry t is
 // often thousands of times larger than the others, and in a 16-bit block it would take their precision.

@@ -1,3 +1,4 @@
+// LayerNorm and RMSNorm.
 #include <cmath>
 
 #include "backend/cpu/kernels/kernels.h"
@@ -15,10 +16,11 @@ struct Normalizer {
 };
 
 // Two passes, because E[x^2] - E[x]^2 cancels badly. The second finds the row in the first-level cache.
-HWY_INLINE Normalizer normalizer_of(ConstRow row, int64_t columns, float epsilon) {
+HWY_INLINE Normalizer normalizer_of(ConstRow row, int64_t columns, float epsilon, NormKind kind) {
   const auto width = static_cast<float>(columns);
   Floats sum = zeros();
-  for_each_vector(columns, [&](SimdLanes at) GPTSMITH_INLINE { sum += at.read(row); });
+  if (kind == NormKind::layer)
+    for_each_vector(columns, [&](SimdLanes at) GPTSMITH_INLINE { sum += at.read(row); });
   const Floats mean = splat(sum_of(sum) / width);
   Floats squares = zeros();
   for_each_vector(columns, [&](SimdLanes at) GPTSMITH_INLINE {
@@ -30,14 +32,16 @@ HWY_INLINE Normalizer normalizer_of(ConstRow row, int64_t columns, float epsilon
 
 // With n the normalized input and g = d_out gain:
 //   d_input = (g - mean(g) - n mean(g n)) / deviation        d_gain += d_out n        d_bias += d_out
+// RMSNorm has no mean(g).
 void layer_norm_backward_row(const LayerNormBackward& op, int64_t row, Row d_gain, Row d_bias) {
   const int64_t width = op.input.columns;
   const ConstRow input = row_at(op.input, row);
   const ConstRow d_out = row_at(op.d_out, row);
   const Row d_input = row_at(op.d_input, row);
   const ConstRow gain = op.gain;
-  const Normalizer normalize = normalizer_of(input, width, op.epsilon);
+  const Normalizer normalize = normalizer_of(input, width, op.epsilon, op.kind);
 
+  const bool is_centred = op.kind == NormKind::layer;
   Floats sum = zeros();
   Floats correlation = zeros();
   for_each_vector(width, [&](SimdLanes at) GPTSMITH_INLINE {
@@ -46,10 +50,10 @@ void layer_norm_backward_row(const LayerNormBackward& op, int64_t row, Row d_gai
     sum += gradient * at.read(gain);
     correlation += product * at.read(gain);
     at.write(d_gain, at.read(d_gain) + product);
-    at.write(d_bias, at.read(d_bias) + gradient);
+    if (is_centred) at.write(d_bias, at.read(d_bias) + gradient);
   });
 
-  const Floats mean = splat(sum_of(sum) / static_cast<float>(width));
+  const Floats mean = splat(is_centred ? sum_of(sum) / static_cast<float>(width) : 0);
   const Floats mean_correlation = splat(sum_of(correlation) / static_cast<float>(width));
   const bool accumulate = op.write_input == Write::accumulate;
   for_each_vector(width, [&](SimdLanes at) GPTSMITH_INLINE {
@@ -69,9 +73,10 @@ void run(Context& context, const LayerNorm& op) {
     const Row out = row_at(op.out, row);
     const ConstRow gain = op.gain;
     const ConstRow bias = op.bias;
-    const Normalizer normalize = normalizer_of(input, width, op.epsilon);
+    const bool has_bias = op.kind == NormKind::layer;
+    const Normalizer normalize = normalizer_of(input, width, op.epsilon, op.kind);
     for_each_vector(width, [&](SimdLanes at) GPTSMITH_INLINE {
-      at.write(out, hn::MulAdd(normalize(at.read(input)), at.read(gain), at.read(bias)));
+      at.write(out, hn::MulAdd(normalize(at.read(input)), at.read(gain), has_bias ? at.read(bias) : zeros()));
     });
   });
 }
@@ -88,7 +93,7 @@ void run(Context& context, const LayerNormBackward& op) {
     for (int64_t row = first; row < first + count; ++row) layer_norm_backward_row(op, row, d_gain, d_bias);
   });
   sum_rows(context, gain_parts, op.d_gain, op.write);
-  sum_rows(context, bias_parts, op.d_bias, op.write);
+  if (op.d_bias) sum_rows(context, bias_parts, op.d_bias, op.write);
 }
 
 }  // namespace gptsmith::cpu::HWY_NAMESPACE

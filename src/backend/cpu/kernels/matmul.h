@@ -58,7 +58,7 @@ struct PackedWeight {
 
 // The same as multiply() for a left factor of rows and a result that is overwritten, with a faster way for
 // the few rows of decoding. That way sums in fp32 whatever the precision, and in another order than
-// multiply(). If the right factor's lines are rows, the result is f32 and has no extras.
+// multiply().
 void multiply_by_weights(Context& context, const Product& product);
 
 // Applies the extras to the finished sums of a part of the result, and stores them. It may

@@ -137,31 +137,33 @@ void multiply_by_columns(const Context& context, const Product& product, const T
   });
 }
 
-// The head. The last group of tokens overlaps the one before it rather than reach past the table.
+// The head, or a linear layer whose matrix is [out, in]. The last group of rows overlaps the one before it
+// rather than reach past the matrix.
 void multiply_by_rows(const Context& context, const Product& product, const Tensor& scratch) {
-  constexpr int64_t kTaskTokens = 4 * kSlab;
-  const ConstTensor& table = product.right.matrix;
-  context.parallel(divide_up(product.columns, kTaskTokens), [&](int64_t task, int thread) {
+  constexpr int64_t kMostTaskRows = 4 * kSlab;
+  const ConstTensor& weights = product.right.matrix;
+  const Cut ranges({0, product.columns}, std::min(kMostTaskRows, product.columns / (2 * context.threads())),
+                   kLineGranule);
+  context.parallel(ranges.size(), [&](int64_t task, int thread) {
+    const Range range = ranges[task];
     float* inputs = floats_at(scratch, thread);
     copy_inputs(product, {0, product.depth}, inputs);
-    std::array<float, kFewRows * kWeightRows> sums{};
-    for (int64_t token = task * kTaskTokens; token < std::min(product.columns, (task + 1) * kTaskTokens);
-         token += kWeightRows) {
-      const int64_t first = std::min(token, product.columns - kWeightRows);
+    constexpr int64_t kStride = kLineGranule + kMostTaskRows;        // With room for the overlap.
+    alignas(kCacheLine) std::array<float, kFewRows * kStride> room;  // NOLINT(*-member-init): scratch
+    float* sums = room.data() + kLineGranule;
+    for (int64_t row = range.first; row < range.end(); row += kWeightRows) {
+      const int64_t first = std::min(row, product.columns - kWeightRows);
       multiply_group(product.right,
-                     {.weights = row_at(table, first).data,
-                      .row_bytes = bytes_of(table.dtype, table.stride),
+                     {.weights = row_at(weights, first).data,
+                      .row_bytes = bytes_of(weights.dtype, weights.stride),
                       .columns = product.depth,
                       .inputs = inputs,
                       .input_stride = product.depth,
-                      .sums = sums.data(),
-                      .sum_stride = kWeightRows},
+                      .sums = sums + (first - range.first),
+                      .sum_stride = kStride},
                      product.rows);
-      for (int64_t row = 0; row < product.rows; ++row) {
-        const float* dots = sums.data() + row * kWeightRows;
-        std::copy(dots + (token - first), dots + kWeightRows, floats_at(product.out, row) + token);
-      }
     }
+    finish_rows(product, {0, product.rows}, range, sums, kStride);
   });
 }
 

@@ -29,8 +29,10 @@ class PairPipeline {
     Barrier filled[kStages];
   };
 
-  __device__ PairPipeline(Shared& shared, const BoxSource& first, const BoxSource& second, int turns)
-      : shared_(shared), first_(first), second_(second), turns_(turns) {
+  // It goes down `turns` boxes of each of `heads` neighbouring heads.
+  __device__ PairPipeline(Shared& shared, const BoxSource& first, const BoxSource& second, int turns,
+                          int heads = 1)
+      : shared_(shared), first_(first), second_(second), turns_(turns), heads_(heads) {
     repeat<kStages>([&](int turn) {
       if (thread_index() == 0) shared_.filled[turn].initialize(1);
       request(turn);
@@ -51,18 +53,21 @@ class PairPipeline {
 
  private:
   __device__ void request(int turn) {
-    if (thread_index() != 0 || turn >= turns_) return;
+    if (thread_index() != 0 || turn >= turns_ * heads_) return;
+    const int down = (heads_ == 1 ? turn : turn % turns_) * kTile;
+    const int across = (heads_ == 1 ? 0 : turn / turns_) * kTile;
     Pair& pair = shared_.pairs[turn % kStages];
     Barrier& filled = shared_.filled[turn % kStages];
     filled.arrive_and_expect(sizeof pair);
-    start_copy(&pair.first, first_.map, first_.row + turn * kTile, first_.column, filled);
-    start_copy(&pair.second, second_.map, second_.row + turn * kTile, second_.column, filled);
+    start_copy(&pair.first, first_.map, first_.row + down, first_.column + across, filled);
+    start_copy(&pair.second, second_.map, second_.row + down, second_.column + across, filled);
   }
 
   Shared& shared_;
   BoxSource first_;
   BoxSource second_;
   int turns_;
+  int heads_;
 };
 
 // The boxes that a block keeps from start to end. They would be cheaper in registers, but ptxas 13.0
@@ -209,7 +214,9 @@ struct KeyGradientShared : AttentionShared<2, 3> {
                                               // offset.
 };
 
-// The fragments' rows are keys here, and their columns queries.
+// The fragments' rows are keys here, and their columns queries. Without kGrouped, no head shares its keys,
+// and the loop needs no divisions.
+template <bool kGrouped>
 __global__ void __launch_bounds__(kTileThreads, 3)
     key_gradient_kernel(AttentionBackward op, AttentionShape shape, ConstTensor offsets,
                         const __grid_constant__ CUtensorMap qkv, const __grid_constant__ CUtensorMap d_outs) {
@@ -224,23 +231,26 @@ __global__ void __launch_bounds__(kTileThreads, 3)
   const bool is_offset = thread_index() >= kTile;
   const float* own_statistics =
       (is_offset ? block.statistics(offsets) : block.statistics(op.log_sum_exp)) + first_row;
+  const int turns = (rows + kTile - 1) / kTile;  // Of each head.
+  const int heads = kGrouped ? shape.group : 1;
   const auto fetch_statistic = [&](int turn) {
-    const int query = turn * kTile + thread_index() % kTile;
-    return query < rows ? own_statistics[query] : is_offset ? 0 : INFINITY;
+    const int head = kGrouped ? turn / turns : 0;
+    const int query = (turn - head * turns) * kTile + thread_index() % kTile;
+    if (query < rows && head < heads) return own_statistics[head * block.sequence.length + query];
+    return is_offset ? 0 : INFINITY;
   };
   const auto share_statistic = [&](int turn, float value) {
     shared.statistics[turn % 2][thread_index()] = is_offset ? value : value * kLog2E;
   };
   share_statistic(0, fetch_statistic(0));
-  const int turns = (rows + kTile - 1) / kTile;
   KeyGradientShared::Pipeline pipeline(shared.pipeline, source_of(qkv, block, Part::query, first_row),
-                                       source_of(d_outs, block, Part::query, first_row), turns);
+                                       source_of(d_outs, block, Part::query, first_row), turns, heads);
   const auto& [keys, values] = shared.own.boxes;
   shared.own.filled.wait(0);
 
   Fragment d_keys;
   Fragment d_values;
-  for (int turn = 0; turn < turns; ++turn) {
+  for (int turn = 0; turn < turns * heads; ++turn) {
     const float next_statistic = fetch_statistic(turn + 1);
     const float* statistics = shared.statistics[turn % 2];
     const auto& [queries, d_out] = pipeline.wait_for(turn);
@@ -254,7 +264,7 @@ __global__ void __launch_bounds__(kTileThreads, 3)
     wait_for_products<1>();
     pin(scores);
 
-    if (turn == 0) mask_future<true>(scores);
+    if ((kGrouped ? turn % turns : turn) == 0) mask_future<true>(scores);
     scores.for_each([&](float& score, int /*half*/, int column) {
       score = fast_exp2(score * (shape.scale * kLog2E) - statistics[column]);
     });
@@ -305,8 +315,10 @@ void run(const AttentionBackward& op, const Queue& queue) {
   const CUtensorMap qkv = box_map(op.qkv);
   launch(query_gradient_kernel, {shape.blocks, kTileThreads, sizeof(QueryGradientShared)}, queue, op, shape,
          offsets, qkv, box_map(op.d_out));
-  launch(key_gradient_kernel, {shape.blocks, kTileThreads, sizeof(KeyGradientShared)}, queue, op, shape,
-         offsets, qkv, box_map(op.d_out));
+  const AttentionShape grouped = shape.by_group();
+  launch(shape.group > 1 ? key_gradient_kernel<true> : key_gradient_kernel<false>,
+         {grouped.blocks, kTileThreads, sizeof(KeyGradientShared)}, queue, op, grouped, offsets, qkv,
+         box_map(op.d_out));
 }
 
 }  // namespace gptsmith::cuda::kernels::hopper

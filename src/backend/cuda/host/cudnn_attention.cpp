@@ -28,8 +28,10 @@ bool suits_cudnn(const AttentionBackward& op) {
 std::array<void*, kPorts> addresses_from(const AttentionBackward& op, int64_t first_row) {
   const auto at = [&](const ConstTensor& tensor, int64_t part = 0) -> void* {
     if (!tensor) return nullptr;
+    const int64_t kv_width = (op.qkv.columns - op.out.columns) / 2;
+    const int64_t column = part == 0 ? 0 : op.out.columns + (part - 1) * kv_width;
     // NOLINTNEXTLINE(*-const-cast): cuDNN takes its inputs and outputs in one table.
-    return const_cast<std::byte*>(tensor.slice(first_row * tensor.columns + part * op.out.columns, 1).data);
+    return const_cast<std::byte*>(tensor.slice(first_row * tensor.columns + column, 1).data);
   };
   return {at(op.qkv, 0), at(op.qkv, 1),   at(op.qkv, 2),   at(op.out),     at(op.log_sum_exp),
           at(op.d_out),  at(op.d_qkv, 0), at(op.d_qkv, 1), at(op.d_qkv, 2)};
@@ -38,15 +40,16 @@ std::array<void*, kPorts> addresses_from(const AttentionBackward& op, int64_t fi
 }  // namespace
 
 GraphSpec CudnnAttention::Shape::spec() const {
-  const auto in_rows_of = [&](int64_t columns) {
-    return PortLayout{{sequences, heads, length, head_size}, {length * columns, head_size, columns, 1}};
+  const auto in_rows_of = [&](int64_t own_heads, int64_t columns) {
+    return PortLayout{{sequences, own_heads, length, head_size}, {length * columns, head_size, columns, 1}};
   };
-  const PortLayout packed = in_rows_of(3 * heads * head_size);
-  const PortLayout plain = in_rows_of(heads * head_size);
+  const PortLayout query = in_rows_of(heads, (heads + 2 * kv_heads) * head_size);
+  const PortLayout key = in_rows_of(kv_heads, (heads + 2 * kv_heads) * head_size);
+  const PortLayout plain = in_rows_of(heads, heads * head_size);
   const PortLayout statistics{{sequences, heads, length, 1}, {heads * length, length, 1, 1}};
   return {.is_backward = is_backward,
           .scale = 1 / std::sqrt(static_cast<float>(head_size)),
-          .layouts = {packed, packed, packed, plain, statistics, plain, packed, packed, packed}};
+          .layouts = {query, key, key, plain, statistics, plain, query, key, key}};
 }
 
 bool CudnnAttention::try_run(const Attention& op, const Queue& queue) {
@@ -54,7 +57,8 @@ bool CudnnAttention::try_run(const Attention& op, const Queue& queue) {
                   .sequences = op.sequences,
                   .heads = op.heads,
                   .out = op.out,
-                  .log_sum_exp = op.log_sum_exp},
+                  .log_sum_exp = op.log_sum_exp,
+                  .kv_heads = op.kv_heads},
                  false, queue.scratch);
 }
 
@@ -65,10 +69,11 @@ bool CudnnAttention::try_run(const AttentionBackward& op, const Queue& queue) {
 bool CudnnAttention::try_run(const AttentionBackward& op, bool is_backward, std::span<std::byte> scratch) {
   if (!suits_cudnn(op)) return false;
   const int64_t sequences = std::ssize(op.sequences.on_host);
-  Shape shape{is_backward, sequences, op.qkv.rows / sequences, op.heads, op.out.columns / op.heads};
+  Shape shape{is_backward, sequences, op.qkv.rows / sequences, op.heads, op.out.columns / op.heads,
+              op.kv_heads};
   if (is_backward) {
     // Equal groups need only one graph.
-    const int64_t each = cudnn_backward_bytes(shape.length, shape.length, op.heads, op.out.columns);
+    const int64_t each = cudnn_backward_bytes(op, shape.length, shape.length);
     shape.sequences = std::min(sequences, (std::ssize(scratch) - kCudnnFixedScratch) / each);
     if (shape.sequences == 0) {
       if (graphs_.try_emplace(shape).second)

@@ -27,6 +27,7 @@ class CudnnAttention {
     int64_t length;
     int64_t heads;
     int64_t head_size;
+    int64_t kv_heads;
 
     auto operator<=>(const Shape&) const = default;
     GraphSpec spec() const;

@@ -82,27 +82,34 @@ void GpuBackend::enqueue(const Op& op) {
 }
 
 void GpuBackend::enqueue(const Linear& op) {
-  if (try_on_hopper(op)) return;
+  const bool is_in_out = op.layout == WeightLayout::in_out;
+  if (is_in_out && op.bias && try_on_hopper(op)) return;
   ConstTensor bias = op.bias;
-  if (bias.dtype != op.out.dtype) {
+  if (bias && bias.dtype != op.out.dtype) {
     const Tensor rounded{&queue_.scratch[matmul_scratch(op.out.count())], op.out.dtype, 1, op.bias.columns};
     launch(Copy{.source = op.bias, .target = rounded});
     bias = rounded;
   }
-  launch(Product{.left = op.input, .right = op.weight, .bias = bias, .addend = op.residual, .out = op.out});
+  launch(Product{.left = op.input,
+                 .right = op.weight,
+                 .transpose_right = !is_in_out,
+                 .bias = bias,
+                 .addend = op.residual,
+                 .out = op.out});
   if (op.activated) launch(Gelu{.input = op.out, .out = op.activated});
 }
 
 // The input's gradient comes last, because it may overwrite the input.
 void GpuBackend::enqueue(const LinearBackward& op) {
-  launch(ColumnSums{.input = op.d_out, .out = op.d_bias, .write = op.write});
-  launch(Product{.left = op.input,
+  const bool is_in_out = op.layout == WeightLayout::in_out;
+  if (op.d_bias) launch(ColumnSums{.input = op.d_out, .out = op.d_bias, .write = op.write});
+  launch(Product{.left = is_in_out ? op.input : op.d_out,
                  .transpose_left = true,
-                 .right = op.d_out,
+                 .right = is_in_out ? op.d_out : op.input,
                  .addend = addend_for(op.d_weight, op.write),
                  .out = op.d_weight});
-  if (try_on_hopper(InputGradient{op.d_out, op.weight, op.gelu_input, op.d_input})) return;
-  launch(Product{.left = op.d_out, .right = op.weight, .transpose_right = true, .out = op.d_input});
+  if (is_in_out && try_on_hopper(InputGradient{op.d_out, op.weight, op.gelu_input, op.d_input})) return;
+  launch(Product{.left = op.d_out, .right = op.weight, .transpose_right = is_in_out, .out = op.d_input});
   if (op.gelu_input) launch(GeluBackward{.input = op.gelu_input, .gradient = op.d_input});
 }
 

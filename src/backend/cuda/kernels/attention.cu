@@ -181,10 +181,12 @@ __global__ void __launch_bounds__(kTileThreads)
   if (first_key >= block.sequence.length) return;
   Fragment d_keys;
   Fragment d_values;
-  for (int first_query = first_key; first_query < block.sequence.length; first_query += kTile) {
-    const TilePair<T, true> pair(op, block, offsets, first_query, first_key, first_query == first_key);
-    add_weighted(d_values, pair.weights, shared_memory<BackwardTiles<T>>().d_out);
-    add_weighted(d_keys, pair.d_scores, shared_memory<BackwardTiles<T>>().queries);
+  for (AttentionBlock member = block; member.head < block.head + shape.block_heads; ++member.head) {
+    for (int first_query = first_key; first_query < block.sequence.length; first_query += kTile) {
+      const TilePair<T, true> pair(op, member, offsets, first_query, first_key, first_query == first_key);
+      add_weighted(d_values, pair.weights, shared_memory<BackwardTiles<T>>().d_out);
+      add_weighted(d_keys, pair.d_scores, shared_memory<BackwardTiles<T>>().queries);
+    }
   }
   write(d_keys, block.window<T>(op.d_qkv, Part::key).from(first_key, block.slab * kTile));
   write(d_values, block.window<T>(op.d_qkv, Part::value).from(first_key, block.slab * kTile));
@@ -206,7 +208,9 @@ void run(const AttentionBackward& op, const Queue& queue) {
     launch(attention_offsets_kernel<T>, {shape.blocks, kTileThreads}, queue, op, shape, offsets);
     const Grid grid{shape.blocks, kTileThreads, sizeof(BackwardTiles<T>)};
     launch(query_gradient_kernel<T>, grid, queue, op, shape, offsets);
-    launch(key_gradient_kernel<T>, grid, queue, op, shape, offsets);
+    const AttentionShape grouped = shape.by_group();
+    launch(key_gradient_kernel<T>, {grouped.blocks, grid.threads, grid.shared_bytes}, queue, op, grouped,
+           offsets);
   });
 }
 

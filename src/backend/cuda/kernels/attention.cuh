@@ -10,6 +10,8 @@ namespace gptsmith::cuda::kernels {
 struct AttentionShape {
   const Sequence* sequences;
   int heads;
+  int group;  // Query heads that share their keys and values.
+  int block_heads = 1;  // Query heads that a block takes, one after another.
   int head_size;
   int slabs;
   int tiles;  // Of the longest sequence.
@@ -20,11 +22,20 @@ struct AttentionShape {
   explicit AttentionShape(const Op& op)
       : sequences(op.sequences.on_device.template as<Sequence>()),
         heads(static_cast<int>(op.heads)),
+        group(static_cast<int>(op.heads / op.kv_heads)),
         head_size(static_cast<int>(op.out.columns / op.heads)),
         slabs(static_cast<int>(divide_up(head_size, kTile))),
         tiles(static_cast<int>(divide_up(longest(op.sequences), kTile))),
         scale(1 / std::sqrt(static_cast<float>(head_size))),
         blocks(std::ssize(op.sequences.on_host) * heads * slabs * tiles) {}
+
+  // For the gradients of keys and values, which are sums over a group.
+  AttentionShape by_group() const {
+    AttentionShape grouped = *this;
+    grouped.block_heads = group;
+    grouped.blocks /= group;
+    return grouped;
+  }
 };
 
 enum class Part : uint8_t { query, key, value };
@@ -41,12 +52,14 @@ struct AttentionBlock {
     const auto index = static_cast<int>(block_index());
     tile = index % all.tiles;
     slab = index / all.tiles % all.slabs;
-    head = index / all.tiles / all.slabs % all.heads;
-    sequence = all.sequences[index / all.tiles / all.slabs / all.heads];
+    const int heads_before = index / all.tiles / all.slabs * all.block_heads;
+    head = heads_before % all.heads;
+    sequence = all.sequences[heads_before / all.heads];
   }
 
   __device__ int first_column(Part part) const {
-    return (static_cast<int>(part) * shape.heads + head) * shape.head_size;
+    if (part == Part::query) return head * shape.head_size;
+    return (shape.heads + ((part == Part::value ? shape.heads : 0) + head) / shape.group) * shape.head_size;
   }
 
   // This head's channels of some rows.

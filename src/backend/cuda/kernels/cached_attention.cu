@@ -44,6 +44,7 @@ __global__ void cached_attention_kernel(CachedAttention op, int slabs, float sca
   const auto head_size = static_cast<int>(op.out.columns / op.heads);
   const int slab_column = static_cast<int>(block_index() % slabs) * kTeamChannels;
   const int64_t head_column = block_index() / slabs % op.heads * head_size;
+  const int64_t key_column = block_index() / slabs % op.heads / (op.heads / op.kv_heads) * head_size;
   const int64_t row = block_index() / slabs / op.heads;
   const CachePlace place(op, row);
   const int team = thread_index() / kTeamLanes;
@@ -56,9 +57,9 @@ __global__ void cached_attention_kernel(CachedAttention op, int slabs, float sca
   for (int64_t first_key = 0; first_key <= place.position; first_key += kTeams) {
     const bool has_key = first_key + team <= place.position;
     const int channels = has_key ? head_size : 0;
-    const T* key = row_of<T>(op.cache, place.first_row + first_key + team) + head_column;
+    const T* key = row_of<T>(op.cache, place.first_row + first_key + team) + key_column;
     const Pack<T> value =
-        load(key + op.out.columns + slab_column + own_column, channels - slab_column - own_column);
+        load(key + op.cache.columns / 2 + slab_column + own_column, channels - slab_column - own_column);
     float dot = 0;
     for (int column = own_column; column < channels; column += kTeamChannels) {
       const Pack<T> a = load(query + column, channels - column);

@@ -38,6 +38,50 @@ __global__ void gelu_backward_kernel(GeluBackward op) {
   own.write<T>(op.gradient, [&](int i) { return gradient[i] * gelu_slope(input[i]); });
 }
 
+__device__ inline float sigmoid(float x) { return fast_reciprocal(1.0F + fast_exp2(-kLog2E * x)); }
+
+// A thread's pack of one row of a gated MLP's `width` channels.
+struct GatedPack {
+  int64_t row;
+  int64_t column;
+  int64_t count;
+
+  __device__ GatedPack(int64_t rows, int64_t width) {
+    const int64_t packs = (width + kPack - 1) / kPack;
+    row = grid_index() / packs;
+    column = grid_index() % packs * kPack;
+    count = row < rows ? width - column : 0;
+  }
+
+  static Grid grid(const ConstTensor& out) { return pack_grid(out.rows * round_up(out.columns, kPack)); }
+};
+
+template <typename T>
+__global__ void swiglu_kernel(SwiGlu op) {
+  const GatedPack own(op.out.rows, op.out.columns);
+  const T* input = row_of<T>(op.input, own.row) + own.column;
+  const Pack<T> gate = load(input, own.count);
+  const Pack<T> up = load(input + op.out.columns, own.count);
+  store(row_of<T>(op.out, own.row) + own.column, own.count,
+        make_pack<T>([&](int i) { return gate[i] * sigmoid(gate[i]) * up[i]; }));
+}
+
+// With s = sigmoid(gate):  d_up = d_out gate s        d_gate = d_out up s (1 + gate (1 - s))
+template <typename T>
+__global__ void swiglu_backward_kernel(SwiGluBackward op) {
+  const GatedPack own(op.d_out.rows, op.d_out.columns);
+  const T* input = row_of<T>(op.input, own.row) + own.column;
+  const Pack<T> gate = load(input, own.count);
+  const Pack<T> up = load(input + op.d_out.columns, own.count);
+  const Pack<T> d_out = load(row_of<T>(op.d_out, own.row) + own.column, own.count);
+  const Pack<float> s = make_pack<float>([&](int i) { return sigmoid(gate[i]); });
+  T* d_input = row_of<T>(op.d_input, own.row) + own.column;
+  store(d_input, own.count,
+        make_pack<T>([&](int i) { return d_out[i] * up[i] * s[i] * (1 + gate[i] * (1 - s[i])); }));
+  store(d_input + op.d_out.columns, own.count,
+        make_pack<T>([&](int i) { return d_out[i] * gate[i] * s[i]; }));
+}
+
 // Eight consecutive 16-bit draws. They span two or three of the generator's outputs.
 class Draws {
  public:
@@ -140,6 +184,16 @@ void run(const Gelu& op, const Queue& queue) {
 void run(const GeluBackward& op, const Queue& queue) {
   with_type(op.input.dtype,
             [&]<typename T>(T) { launch(gelu_backward_kernel<T>, pack_grid(op.input.count()), queue, op); });
+}
+
+void run(const SwiGlu& op, const Queue& queue) {
+  with_type(op.input.dtype,
+            [&]<typename T>(T) { launch(swiglu_kernel<T>, GatedPack::grid(op.out), queue, op); });
+}
+
+void run(const SwiGluBackward& op, const Queue& queue) {
+  with_type(op.input.dtype,
+            [&]<typename T>(T) { launch(swiglu_backward_kernel<T>, GatedPack::grid(op.d_out), queue, op); });
 }
 
 void run(const Dropout& op, const Queue& queue) {

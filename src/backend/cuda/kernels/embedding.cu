@@ -17,7 +17,7 @@ __global__ void embed_kernel(Embed op) {
   for (int column = thread_index() * kPack; column < op.out.columns; column += block_threads() * kPack) {
     const int64_t count = op.out.columns - column;
     const Pack<T> a = load(token + column, count);
-    const Pack<T> b = load(position + column, count);
+    const Pack<T> b = load(position + column, is_present(op.position_table) ? count : 0);
     store(row_of<T>(op.out, row) + column, count, make_pack<T>([&](int i) { return a[i] + b[i]; }));
   }
 }
@@ -150,7 +150,8 @@ void run(const Embed& op, const Queue& queue) {
 
 void run(const EmbedBackward& op, const Queue& queue) {
   scatter({.indices = op.tokens, .rows = op.d_out, .table = op.d_token_table}, queue);
-  scatter({.indices = op.positions, .rows = op.d_out, .table = op.d_position_table}, queue);
+  if (op.d_position_table)
+    scatter({.indices = op.positions, .rows = op.d_out, .table = op.d_position_table}, queue);
 }
 
 void run(const GatherRows& op, const Queue& queue) {

@@ -71,6 +71,8 @@ void run(const LayerNormBackward& op, const Queue& queue);
 
 void run(const Gelu& op, const Queue& queue);
 void run(const GeluBackward& op, const Queue& queue);
+void run(const SwiGlu& op, const Queue& queue);
+void run(const SwiGluBackward& op, const Queue& queue);
 void run(const Dropout& op, const Queue& queue);
 void run(const Blend& op, const Queue& queue);
 void run(const Copy& op, const Queue& queue);
@@ -78,6 +80,10 @@ void run(const Copy& op, const Queue& queue);
 void run(const ColumnSums& op, const Queue& queue);
 // The last stage of a sum over rows: `input` holds a row of f32 partial sums for each stripe.
 void add_stripes(const ColumnSums& op, const Queue& queue);
+
+void run(const RotaryTable& op, const Queue& queue);
+void run(const Rotate& op, const Queue& queue);
+void run(const RotateBackward& op, const Queue& queue);
 
 // The log-sum-exp is natural, and a sequence's is ordered by head and then by token, as cuDNN has it.
 void run(const Attention& op, const Queue& queue);

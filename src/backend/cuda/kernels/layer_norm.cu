@@ -1,6 +1,6 @@
-// Layer norm. A block spans a row and each thread keeps the same eight channels throughout, so rows are read
-// once and the sums for the gain and the bias stay in registers. A block takes several rows at a time, to
-// have enough loads in flight and to share its barriers among them.
+// LayerNorm and RMSNorm. A block spans a row and each thread keeps the same eight channels throughout, so
+// rows are read once and the sums for the gain and the bias stay in registers. A block takes several rows at
+// a time, to have enough loads in flight and to share its barriers among them.
 #include "backend/cuda/kernels/common.cuh"
 #include "backend/cuda/scratch.h"
 
@@ -59,8 +59,8 @@ __global__ void __launch_bounds__(kMaxNormThreads) layer_norm_kernel(LayerNorm o
   const float per_channel = 1 / static_cast<float>(op.input.columns);
   const Rows input(op.input, first);
 
-  float means[kNormRows];
-  input.find_means(means, per_channel, shared.means);
+  float means[kNormRows] = {};
+  if (op.kind == NormKind::layer) input.find_means(means, per_channel, shared.means);
   const auto centred = [&](int r, int i) { return i < channels ? input.packs[r][i] - means[r] : 0; };
   float squares[kNormRows] = {};
   repeat<kNormRows>(
@@ -83,6 +83,7 @@ struct NormBackwardShared {
 
 // With n = (input - mean) scale, and g = d_out gain:
 //   d_input = scale (g - mean(g) - n mean(g n))      d_gain = sum over rows of d_out n
+// RMSNorm has no mean(g).
 // Each block leaves its sums in its row of `gain_sums` and `bias_sums`.
 template <typename T>
 __global__ void __launch_bounds__(kMaxNormThreads)
@@ -100,8 +101,12 @@ __global__ void __launch_bounds__(kMaxNormThreads)
     const Rows d_out(op.d_out, first);
     const Rows earlier(op.d_input, op.write_input == Write::accumulate ? first : op.input.rows);
 
-    float means[kNormRows];
-    input.find_means(means, per_channel, shared.means);
+    float means[kNormRows] = {};
+    if (op.kind == NormKind::layer) {
+      input.find_means(means, per_channel, shared.means);
+    } else {
+      __syncthreads();  // Between two uses of shared.moments.
+    }
     const auto centred = [&](int r, int i) { return i < channels ? input.packs[r][i] - means[r] : 0; };
     float moments[3 * kNormRows] = {};
     repeat<kNormRows>([&](int r) {
@@ -117,7 +122,7 @@ __global__ void __launch_bounds__(kMaxNormThreads)
     repeat<kNormRows>([&](int r) {
       if (first + r >= op.input.rows) return;
       const float scale = rsqrtf(moments[3 * r] * per_channel + op.epsilon);
-      const float mean_g = moments[3 * r + 1] * per_channel;
+      const float mean_g = op.kind == NormKind::layer ? moments[3 * r + 1] * per_channel : 0;
       const float mean_gn = moments[3 * r + 2] * per_channel * scale;
       store(Rows::address(op.d_input, first + r), channels, make_pack<T>([&](int i) {
               const float normed = (input.packs[r][i] - means[r]) * scale;
@@ -155,7 +160,7 @@ void run(const LayerNormBackward& op, const Queue& queue) {
            queue, op, gain_sums, bias_sums);
   });
   add_stripes({.input = gain_sums, .out = op.d_gain, .write = op.write}, queue);
-  add_stripes({.input = bias_sums, .out = op.d_bias, .write = op.write}, queue);
+  if (op.d_bias) add_stripes({.input = bias_sums, .out = op.d_bias, .write = op.write}, queue);
 }
 
 }  // namespace gptsmith::cuda::kernels

@@ -62,8 +62,9 @@ class Head {
     const Rows d_out = read(Port::d_out);
     const Rows statistics = read(Port::statistics);
     Rows d_queries = zeros();
-    Rows d_keys = zeros();
-    Rows d_values = zeros();
+    const bool is_first = head_ % group_of(Port::key) == 0;
+    Rows d_keys = is_first ? zeros() : read(Port::d_key);
+    Rows d_values = is_first ? zeros() : read(Port::d_value);
     for (int64_t i = 0; i < tokens_; ++i) {
       const double offset = dot(d_out[i], out[i]);
       for (int64_t j = 0; j <= i; ++j) {
@@ -93,9 +94,14 @@ class Head {
 
   Rows zeros() const { return {static_cast<size_t>(tokens_), Row(channels_)}; }
 
+  // How many query heads share one of this port's.
+  int64_t group_of(Port port) const {
+    return spec_.layouts[0].sizes[1] / spec_.layouts[static_cast<size_t>(port)].sizes[1];
+  }
+
   std::byte* address(Port port, int64_t token) const {
     const auto& strides = spec_.layouts[static_cast<size_t>(port)].strides;
-    const int64_t offset = sequence_ * strides[0] + head_ * strides[1] + token * strides[2];
+    const int64_t offset = sequence_ * strides[0] + head_ / group_of(port) * strides[1] + token * strides[2];
     return static_cast<std::byte*>(addresses_[static_cast<size_t>(port)]) + offset * size_of(dtype_of(port));
   }
 
@@ -129,7 +135,12 @@ class EmulatedGraph final : public cuda::CudnnGraph {
     require(tokens <= machine().cudnn_longest_sequence, "no engine takes this graph");
     for (size_t port = 0; port < ports(); ++port) {
       const int64_t own_channels = static_cast<Port>(port) == Port::statistics ? 1 : channels;
-      require(spec.layouts[port].sizes == std::array{sequences, heads, tokens, own_channels},
+      const bool is_shared =
+          std::ranges::count(std::array{Port::key, Port::value, Port::d_key, Port::d_value},
+                             static_cast<Port>(port)) > 0;
+      const int64_t own_heads = is_shared ? spec.layouts[1].sizes[1] : heads;
+      require(heads % own_heads == 0, "the query heads must share the others evenly");
+      require(spec.layouts[port].sizes == std::array{sequences, own_heads, tokens, own_channels},
               "the shapes must agree");
       require(spec.layouts[port].strides[3] == 1, "channels must be consecutive");
     }
