@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""Time decoding and prompt reading on the CPU beside llama.cpp, in turns, at each width of the weights.
+"""Time decoding and prompt reading on the CPU beside llama.cpp built for it, in turns, at each width of the weights.
 
 Neither side's time includes loading. Ours includes choosing and decoding each token; llama-bench's does not.
 """
@@ -15,7 +15,7 @@ from program import environment, gptsmith, spread
 from training import WORKS, ours
 
 # GGUF's name, and bytes a weight.
-WIDTHS = {"f32": ("f32", 4.0), "f16": ("f16", 2.0), "q8": ("q8_0", 68 / 64)}
+WIDTHS = {"f32": ("f32", 4.0), "bf16": ("bf16", 2.0), "f16": ("f16", 2.0), "q8": ("q8_0", 68 / 64)}
 PROMPT_TOKENS = 512
 
 
@@ -37,7 +37,6 @@ def their_speeds(options: argparse.Namespace, gguf: Path) -> tuple[float, float]
         [options.llama / "bin/llama-bench", "-m", gguf, *flags], stderr=subprocess.DEVNULL
     )
     prompt, decoding = json.loads(output)
-    options.parameters = prompt["model_n_params"]
     return prompt["avg_ts"], decoding["avg_ts"]
 
 
@@ -45,7 +44,10 @@ def race(options: argparse.Namespace, weights: str, folder: Path) -> None:
     dtype, weight_bytes = WIDTHS[weights]
     gguf = folder / f"{dtype}.gguf"
     gptsmith("export", options.model, "--out", gguf, "--dtype", dtype)
-    rounds = [(our_speeds(options, weights), their_speeds(options, gguf)) for _ in range(options.rounds)]
+    rounds, bandwidths = [], []
+    for _ in range(options.rounds):
+        bandwidths.append(ours(WORKS["tiny"], f"--threads={options.threads}")["memory_gb_per_s"])
+        rounds.append((our_speeds(options, weights), their_speeds(options, gguf)))
     gguf.unlink()
     print(weights)
     for index, name in enumerate((f"a {PROMPT_TOKENS}-token prompt", "decoding")):
@@ -53,23 +55,24 @@ def race(options: argparse.Namespace, weights: str, folder: Path) -> None:
         ratios = [a / b for a, b in zip(mine, peer, strict=True)]
         speeds = f"{spread(mine, '.0f')} tokens/s, llama.cpp {spread(peer, '.0f')}"
         print(f"  {name}: {speeds}: {spread(ratios, '.2f')} times")
-    bandwidth = ours(WORKS["tiny"], f"--threads={options.threads}")["memory_gb_per_s"]
-    shares = [speed * options.parameters * weight_bytes / 1e9 / bandwidth for speed in mine]
-    print(f"  decoding reads the weights at {spread(shares, '.0%')} of the memory's {bandwidth:.1f} GB/s")
+    gigabytes = options.parameters * weight_bytes / 1e9
+    shares = [speed * gigabytes / bandwidth for speed, bandwidth in zip(mine, bandwidths, strict=True)]
+    print(f"  decoding reads the weights at {spread(shares, '.0%')} of {spread(bandwidths, '.1f')} GB/s")
     seconds = sample(options, weights, f"--tokens={options.tokens}", "--samples=8")[0]
     print(f"  8 samples at once: {8 * options.tokens / seconds:.0f} tokens/s", flush=True)
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--model", default="openai-community/gpt2")
+    parser.add_argument("--model", default="HuggingFaceTB/SmolLM2-135M")
     parser.add_argument("--weights", nargs="+", choices=WIDTHS, default=list(WIDTHS))
     parser.add_argument("--tokens", type=int, default=128)
     parser.add_argument("--threads", type=int, default=len(os.sched_getaffinity(0)))
     parser.add_argument("--rounds", type=int, default=3)
     parser.add_argument("--llama", type=Path, help="an environment with llama.cpp; by default, one is made")
     options = parser.parse_args()
-    options.llama = options.llama or environment("llama")
+    options.llama = options.llama or environment("llama-native")
+    options.parameters = gptsmith("inspect", options.model)["model"]["parameters"]
     with tempfile.TemporaryDirectory() as folder:
         for weights in options.weights:
             race(options, weights, Path(folder))

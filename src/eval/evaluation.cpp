@@ -123,7 +123,9 @@ void EvalSettings::declare(SettingTable& table) {
   table.text("MODEL", model, "A model folder, a checkpoint, a run or a hub name").required();
   task.declare(table);
   task.text.declare(table);
-  table.count("context", context, "The most tokens that the model reads at once (default: all that it can)")
+  table
+      .count("context", context,
+             "The most tokens that the model reads at once (default: all, or with rotary positions 1024)")
       .at_least(1);
   table.count("batch-tokens", batch_tokens, "Tokens scored at a time; it changes only speed and memory")
       .between(1, kMaxContext);

@@ -93,6 +93,21 @@ class PolicySearch {
   int64_t budget_;
 };
 
+// Where a back end limits them, a model with much to keep for each token takes half as many. Beside a
+// gibibyte or more, the time that this costs is too little to measure.
+int64_t most_micro_batch_tokens(MemoryEstimator& estimator) {
+  constexpr int64_t kMuchForAToken = 3 * kMiB / 4;
+  const Traits& traits = estimator.traits();
+  if (traits.micro_batch_tokens == 0) return traits.useful_tokens;
+  const StepConfig& config = estimator.config();
+  const auto bytes_at = [&](int64_t full_layers) {
+    return estimator.measure({.recompute = layered_policy(config.model.layers, full_layers, 0)})
+        .footprint.activation_bytes;
+  };
+  const bool keeps_much = bytes_at(0) - bytes_at(config.model.layers) > kMuchForAToken * config.context;
+  return traits.micro_batch_tokens / (keeps_much ? 2 : 1);
+}
+
 // Packed weights save a few percent, less than anything else that memory buys, so they get what is left.
 MemoryPlan with_packed_weights(MemoryEstimator& estimator, const MemoryPlan& plan, int64_t budget) {
   const StepConfig& config = estimator.config();
@@ -108,12 +123,11 @@ MemoryPlan with_packed_weights(MemoryEstimator& estimator, const MemoryPlan& pla
 }  // namespace
 
 // For each number of micro-batches in a lane, the size that makes them most even.
-std::vector<int64_t> micro_batch_choices(const MemoryEstimator& estimator, const LayoutRequest& request) {
+std::vector<int64_t> micro_batch_choices(MemoryEstimator& estimator, const LayoutRequest& request) {
   const int64_t lane_windows = estimator.config().most_lane_windows();
   if (request.micro_batch) return {std::min(*request.micro_batch, lane_windows)};
   std::vector<int64_t> choices;
-  const Traits& traits = estimator.traits();
-  const int64_t tokens = traits.micro_batch_tokens > 0 ? traits.micro_batch_tokens : traits.useful_tokens;
+  const int64_t tokens = most_micro_batch_tokens(estimator);
   for (int64_t most = std::max<int64_t>(1, tokens / estimator.config().context); most > 0;
        most = choices.back() - 1) {
     choices.push_back(divide_up(lane_windows, divide_up(lane_windows, most)));

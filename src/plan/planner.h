@@ -18,7 +18,7 @@ struct LayoutRequest {
 };
 
 // The choices that the planner has, largest first.
-std::vector<int64_t> micro_batch_choices(const MemoryEstimator& estimator, const LayoutRequest& request);
+std::vector<int64_t> micro_batch_choices(MemoryEstimator& estimator, const LayoutRequest& request);
 std::vector<int64_t> head_row_choices(const MemoryEstimator& estimator, const LayoutRequest& request,
                                       int64_t micro_batch);
 

@@ -201,7 +201,7 @@ TEST(Dataset, RefusesWhatDiffersFromItsManifest) {
   for (const auto& [name, from, to, cause] : {
            std::tuple("train_000000.npy", "\x01", "\x02", "checksum"),
            {"tokenizer.json", "\"a\"", "\"z\"", "made with the tokenizer"},
-           {"manifest.json", "\"version\": 1", "\"version\": 2", "version"},
+           {"manifest.json", "\"version\": 1", "\"version\": 3", "version"},
            {"manifest.json", "\"train_", "\"../train_", "in the folder"},
        }) {
     const std::string sound = read_file(data / name);

@@ -17,6 +17,7 @@
 #include "plan/recompute.h"
 #include "run/stored_settings.h"
 #include "support/temporary_folder.h"
+#include "text/chat_format.h"
 #include "text/id_lists.h"
 #include "text/vocabulary_files.h"
 
@@ -104,6 +105,9 @@ std::vector<FuzzTarget> stored_run_targets(const Scratch& scratch) {
       file_target(scratch, "safetensors", "a.safetensors", read_file(*scratch / "example"),
                   parse_safetensors),
       {"model_config", config_json_text(default_size(), {}), parse_model_config},
+      {"llama_config",
+       R"({"model_type":"qwen3","head_dim":8,"rope_scaling":{"type":"yarn","factor":4,"mscale":1}})",
+       parse_model_config},
       {"run_state", state_text(state), parse_run_state},
       {"checksums", checksums_text({{"a", {1, "0f"}}}),
        [](std::string_view input) { parse_checksums(input, "input"); }},
@@ -125,7 +129,7 @@ std::vector<FuzzTarget> text_and_data_targets(const Scratch& scratch) {
   Vocabulary vocabulary = byte_vocabulary();
   vocabulary.add_merge(83, 71);
   vocabulary.add_end_of_text();
-  write_vocabulary(scratch->path(), vocabulary);
+  Tokenizer(vocabulary).save(scratch->path());
   write_manifest(
       scratch->path(),
       {.tokenizer = "bytes", .vocab_size = 257, .shards = {{"train_000000.npy", Split::train, 9, "0f"}}});
@@ -140,6 +144,9 @@ std::vector<FuzzTarget> text_and_data_targets(const Scratch& scratch) {
                   [](const Path& path) { read_manifest(path.parent_path()); }),
       file_target(scratch, "tokenizer", "tokenizer.json", read_file(*scratch / "tokenizer.json"),
                   [](const Path& path) { use_vocabulary(read_tokenizer_json(path)); }),
+      {"chat_template",
+       "{# a #}\n  {%- if tools %}{{ 'b\\n' + m.role }}{% else -%} {% set c = d | trim %}{% endif %}",
+       [](std::string_view input) { recognize_template(input); }},
       file_target(scratch, "merges", "merges.txt", "#version: 0.2\nt h\nth e\n",
                   [](const Path& path) { use_vocabulary(read_merges_file(path, std::nullopt)); }),
       file_target(scratch, "json_records", "a.jsonl",

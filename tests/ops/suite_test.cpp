@@ -72,7 +72,7 @@ TEST(OperationSuite, CatchesEachKindOfFault) {
       {"relative error", [](const Linear& op) { op.out.as<float>()[5] *= op.activated ? 1.0F : 1.01F; }},
       {"stray write at byte 476 of the f32 output", [](const Linear& op) { op.out.as<float>()[119] = 0; }},
       {"stray write at byte -4", [](const Linear& op) { op.out.as<float>()[-1] = 0; }},
-      {"of the f32 input", [](const Linear& op) { *const_cast<float*>(op.bias.as<float>()) = 0; }},
+      {"of the f32 input", [](const Linear& op) { *const_cast<float*>(op.input.as<float>()) = 0; }},
       {"activated against Gelu", [](const Linear& op) {
          if (op.activated) op.activated.as<uint32_t>()[0] ^= 1U;
        }}};

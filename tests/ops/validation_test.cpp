@@ -128,6 +128,19 @@ TEST_F(Validation, CoversEveryTensorOfEveryOperation) {
   packed_head.packed = floats(1, 512);
   expect_checked(packed_head, &HeadLoss::packed);
   expect_checked(Gelu{x, x}, &Gelu::input, &Gelu::out);
+  const Tensor qkv = activations(6, 16);
+  const Tensor gain = floats(1, 4);
+  expect_checked(SwiGlu{qkv, x}, &SwiGlu::input, &SwiGlu::out);
+  expect_checked(SwiGluBackward{qkv, x, qkv}, &SwiGluBackward::input, &SwiGluBackward::d_out,
+                 &SwiGluBackward::d_input);
+  expect_checked(RotaryTable{integers(6), floats(1, 2), 1, floats(6, 4)}, &RotaryTable::positions,
+                 &RotaryTable::frequencies, &RotaryTable::out);
+  expect_checked(Rotate{qkv, floats(6, 4), 2, 1, gain, gain, 1, qkv}, &Rotate::qkv, &Rotate::table,
+                 &Rotate::query_gain, &Rotate::key_gain, &Rotate::out);
+  expect_checked(RotateBackward{qkv, floats(6, 4), 2, 1, gain, gain, 1, qkv, gain, gain},
+                 &RotateBackward::qkv, &RotateBackward::table, &RotateBackward::query_gain,
+                 &RotateBackward::key_gain, &RotateBackward::d_qkv, &RotateBackward::d_query_gain,
+                 &RotateBackward::d_key_gain);
   expect_checked(sound_dropout(), &Dropout::input, &Dropout::residual, &Dropout::out);
   expect_checked(sound_attention(), &Attention::qkv, &Attention::out, &Attention::log_sum_exp);
   expect_checked(sound_attention_backward(), &AttentionBackward::qkv, &AttentionBackward::out,
@@ -161,8 +174,7 @@ TEST_F(Validation, NamesTheOperationTheFieldAndTheValues) {
             "linear: weight is f16 [7, 5], and must be f16 [8, 5]");
   EXPECT_EQ(failure_with(sound_linear(), &Linear::out, floats(6, 5)),
             "linear: out is f32 [6, 5], and must be bf16 [6, 5]");
-  EXPECT_EQ(failure_with(sound_linear(), &Linear::bias, {}),
-            "linear: bias is absent, and must be f32 [1, 5]");
+  EXPECT_EQ(failure_with(sound_linear(), &Linear::out, {}), "linear: out is absent, and must be bf16 [6, 5]");
   EXPECT_EQ(failure_of(Gelu{}), "gelu: input is [0, 0], and must not be empty");
   EXPECT_EQ(failure_of(Copy{floats(1, 4), floats(1, 5)}), "copy: target has 5 elements, and must have 4");
 }
@@ -174,7 +186,8 @@ TEST_F(Validation, HoldsCountsToTheirContracts) {
   EXPECT_THAT(failure_with(joined, &Linear::activated, joined.out), HasSubstr("both present"));
   EXPECT_THAT(failure_with(sound_dropout(), &Dropout::rate, 1), HasSubstr("rate is 1"));
   EXPECT_THAT(failure_with(sound_attention(), &Attention::heads, 0), HasSubstr("heads is 0"));
-  EXPECT_THAT(failure_with(sound_attention(), &Attention::heads, 3), HasSubstr("3 x 3 heads"));
+  EXPECT_THAT(failure_with(sound_attention(), &Attention::heads, 3), HasSubstr("multiple of 2"));
+  EXPECT_THAT(failure_with(sound_attention(), &Attention::heads, 6), HasSubstr("6 + 2 x 2 heads"));
 
   const CachedAttention cached = sound_cached_attention();
   EXPECT_THAT(failure_with(cached, &CachedAttention::past, 62), HasSubstr("62 past and 3 new"));

@@ -123,7 +123,7 @@ def test_smollm2s_replies(gptsmith, hub_model):
         ]
         reply = model.generate(ids, max_new_tokens=60, do_sample=False)[0, ids.shape[1] :]
         messages.append({"role": "assistant", "content": tokenizer.decode(reply, skip_special_tokens=True)})
-    assert ours["messages"] == messages
+    assert [{key: message[key] for key in ("role", "content")} for message in ours["messages"]] == messages
 
 
 @pytest.mark.parametrize("name", ["SmolLM2-135M", "SmolLM2-135M-Instruct"])
@@ -141,4 +141,6 @@ def test_smollm2s_choices_on_hellaswag(gptsmith, hub_model, real_data, tmp_path,
             with torch.no_grad():
                 logits = model(ids[None, :-1]).logits[0, len(start) - 1 :]
             means.append(torch.nn.functional.cross_entropy(logits.double(), ids[len(start) :]).item())
-        assert ours["choice_norm"] == means.index(min(means))
+        our_means = [loss / tokens for loss, tokens in zip(ours["losses"], ours["tokens"], strict=True)]
+        assert our_means == pytest.approx(means, abs=1e-4)
+        assert our_means.index(min(our_means)) == means.index(min(means))

@@ -46,7 +46,9 @@ def post_when_ready(server, port, path, request):
         with closing(HTTPConnection("127.0.0.1", port, timeout=120)) as link, suppress(ConnectionError):
             link.request("POST", path, json.dumps(request), {"Content-Type": "application/json"})
             if (response := link.getresponse()).status != HTTPStatus.SERVICE_UNAVAILABLE:
-                return json.load(response)
+                answer = json.load(response)
+                assert response.status == HTTPStatus.OK, answer
+                return answer
         time.sleep(0.05)
     pytest.fail("llama-server did not load the model")
 

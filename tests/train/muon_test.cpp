@@ -2,7 +2,7 @@
 
 #include <cmath>
 
-#include "formats/sizes.h"
+#include "formats/tensor_names.h"
 #include "support/compare.h"
 #include "support/matrix.h"
 #include "support/small_run.h"

@@ -3,7 +3,7 @@
 #include <cmath>
 #include <numeric>
 
-#include "formats/sizes.h"
+#include "formats/tensor_names.h"
 #include "support/compare.h"
 #include "support/small_run.h"
 

@@ -152,6 +152,23 @@ TEST_P(GpuTraining, MuonMatchesTheCpuOnOneRankAndOnTwo) {
              [&](Backend& gpu, const Cluster& cluster) { expect_same_bits(run.on(gpu, cluster), alone); });
 }
 
+TEST_P(GpuTraining, LlamaAndQwenMatchTheCpuAndKeepTheirBits) {
+  for (const Architecture architecture : {Architecture::llama, Architecture::qwen2, Architecture::qwen3}) {
+    TinyRun run{.steps = 2};
+    run.model = run.model.as(architecture);
+    run.model.kv_heads = 1;
+    run.model.head_size = 24;
+    run.model.has_tied_head = architecture != Architecture::qwen3;
+    const TrainedModel expected = run.on(*cpu::make_backend({.threads = 1, .precision = Precision::fp32}));
+    const TrainedModel alone = run.on(*cuda::make_backend({.precision = GetParam().precision}));
+    EXPECT_EQ(compare(alone.losses, expected.losses, GetParam().loss).failure, "");
+    EXPECT_EQ(compare(alone.first_gradient, expected.first_gradient, GetParam().gradient).failure, "");
+    run.recompute = Recompute::full;
+    Pair().run(GetParam().precision, 60,
+               [&](Backend& gpu, const Cluster& cluster) { expect_same_bits(run.on(gpu, cluster), alone); });
+  }
+}
+
 INSTANTIATE_TEST_SUITE_P(, GpuTraining,
                          testing::Values(Bar{Precision::fp32, 1e-5, 1e-4}, Bar{Precision::bf16, 1e-2, 1e-2}),
                          [](const auto& test) { return std::string(name_of(test.param.precision)); });

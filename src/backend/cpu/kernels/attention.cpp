@@ -145,6 +145,26 @@ HeadRows<Tensor> cached_rows(const CachedAttention& op, const HeadShape& shape, 
   return {.keys = rows.slice_rows(0, capacity), .values = rows.slice_rows(capacity, capacity)};
 }
 
+// output += the sum of weights[i] values[i]. Four vectors of sums stay in registers, and hide each other's
+// latency.
+void add_values(const ConstTensor values, const float* weights, int64_t count, float* output) {
+  constexpr int64_t kVectors = 4;
+  int64_t first = 0;
+  for (; first + kVectors * kSimdLanes <= values.columns; first += kVectors * kSimdLanes) {
+    std::array<Floats, kVectors> sums;
+    unroll<kVectors>([&](int64_t k) GPTSMITH_INLINE { sums[k] = load(output + first + k * kSimdLanes); });
+    for (int64_t i = 0; i < count; ++i) {
+      const ConstRow row = row_at(values, i, first);
+      unroll<kVectors>([&](int64_t k) GPTSMITH_INLINE {
+        sums[k] = hn::MulAdd(splat(weights[i]), SimdLanes{k * kSimdLanes}.read(row), sums[k]);
+      });
+    }
+    unroll<kVectors>([&](int64_t k) GPTSMITH_INLINE { store(sums[k], output + first + k * kSimdLanes); });
+  }
+  for (int64_t i = 0; i < count && first < values.columns; ++i)
+    add_scaled(row_at(values, i, first), weights[i], as_row(output + first), values.columns - first);
+}
+
 // One query would fill one SIMD column of a strip, so here the vectors run along the channels.
 void attend_alone(const HeadShape& shape, ConstRow query, const HeadRows<ConstTensor>& rows, int64_t count,
                   Row out, float* scratch) {
@@ -174,8 +194,7 @@ void attend_alone(const HeadShape& shape, ConstRow query, const HeadRows<ConstTe
       store(weights, scores + at.first);
       total += weights;
     });
-    for (int64_t i = 0; i < keys; ++i)
-      add_scaled(row_at(rows.values, first + i), scores[i], as_row(output), shape.size);
+    add_values(submatrix_at(rows.values, first), scores, keys, output);
   }
   const Floats divisor = splat(sum_of(total));
   for_each_vector(shape.size,

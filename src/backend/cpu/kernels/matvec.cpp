@@ -66,35 +66,51 @@ void add_weighted(const RowGroup group) {
                          });
 }
 
-// sums[input][row] = inputs[input] . weights[row]
-template <DType kType, int64_t kInputs>
-void take_dots(const RowGroup group) {
-  std::array<Floats, kInputs * kWeightRows> dots;
-  unroll<kInputs * kWeightRows>([&](int64_t i) GPTSMITH_INLINE { dots[i] = zeros(); });
-  for_each_column<kType>(
-      group, [&](int64_t column, const std::array<Floats, kWeightRows>& weights) GPTSMITH_INLINE {
-        unroll<kInputs * kWeightRows>([&](int64_t i) GPTSMITH_INLINE {
-          dots[i] = hn::MulAdd(load(group.inputs + i / kWeightRows * group.input_stride + column),
-                               weights[i % kWeightRows], dots[i]);
-        });
-      });
-  unroll<kInputs * kWeightRows>([&](int64_t i) GPTSMITH_INLINE {
-    group.sums[i / kWeightRows * group.sum_stride + i % kWeightRows] = sum_of(dots[i]);
-  });
+// Two inputs at a time share the loading and widening of the weights. Later ones find them in the cache.
+template <typename Body>
+HWY_INLINE void for_each_input_pair(RowGroup group, int64_t inputs, const Body& body) {
+  for (; inputs > 1; inputs -= 2, group.inputs += 2 * group.input_stride, group.sums += 2 * group.sum_stride)
+    body.template operator()<2>(group);
+  if (inputs == 1) body.template operator()<1>(group);
 }
 
-// Two inputs at a time share the loading and widening of the weights. Later ones find them in the cache.
-void multiply_group(const Factor& weights, RowGroup group, int64_t inputs) {
-  with_weight_type(weights.matrix.dtype, [&]<DType kType>() {
-    for (; inputs > 0;
-         inputs -= 2, group.inputs += 2 * group.input_stride, group.sums += 2 * group.sum_stride) {
-      if (weights.lines == Lines::rows) {
-        (inputs > 1 ? take_dots<kType, 2> : take_dots<kType, 1>)(group);
-      } else {
-        (inputs > 1 ? add_weighted<kType, 2> : add_weighted<kType, 1>)(group);
-      }
-    }
-  });
+// The sums of four vectors. Summing them together takes fewer shuffles than one by one.
+HWY_INLINE void store_sums(std::array<Floats, kWeightRows> vectors, float* sums) {
+  transpose_fours(kFloats, vectors);
+  std::array<float, kSimdLanes> parts;  // NOLINT(*-member-init): scratch
+  store((vectors[0] + vectors[1]) + (vectors[2] + vectors[3]), parts.data());
+  const hn::Full128<float> four;
+  auto total = hn::LoadU(four, parts.data());
+  unroll<kSimdLanes / 4 - 1>([&](int64_t i) GPTSMITH_INLINE { total += hn::LoadU(four, &parts[4 * i + 4]); });
+  hn::StoreU(total, four, sums);
+}
+
+// sums[input][row] = inputs[input] . weights[row]
+template <DType kType, int64_t kInputs>
+HWY_INLINE void take_dots(const RowGroup& group) {
+  constexpr int64_t kAheadBytes = 4 * kKiB;  // A group of short rows is done before the next could arrive.
+  constexpr int64_t kChunkBytes = bytes_of(kType, kChunk);
+  std::array<std::array<Floats, kWeightRows>, kInputs> dots;
+  unroll<kInputs * kWeightRows>([&](int64_t i)
+                                    GPTSMITH_INLINE { dots[i / kWeightRows][i % kWeightRows] = zeros(); });
+  const std::byte* chunk = group.weights;
+  const std::byte* ahead = group.weights + kWeightRows * group.row_bytes + kAheadBytes;
+  for (int64_t column = 0; column < group.columns; column += kChunk, chunk += kChunkBytes) {
+    unroll<divide_up(kWeightRows * kChunkBytes, kCacheLine)>(
+        [&](int64_t i) GPTSMITH_INLINE { prefetch_line(ahead + i * kCacheLine); });
+    ahead += kWeightRows * kChunkBytes;
+    unroll<kChunk / kSimdLanes * kWeightRows>([&](int64_t i) GPTSMITH_INLINE {
+      const int64_t row = i % kWeightRows;
+      const int64_t first = i / kWeightRows * kSimdLanes;
+      const Floats weights = load_weights<kType>(chunk + row * group.row_bytes, first);
+      unroll<kInputs>([&](int64_t input) GPTSMITH_INLINE {
+        dots[input][row] = hn::MulAdd(load(group.inputs + input * group.input_stride + column + first),
+                                      weights, dots[input][row]);
+      });
+    });
+  }
+  unroll<kInputs>([&](int64_t input)
+                      GPTSMITH_INLINE { store_sums(dots[input], group.sums + input * group.sum_stride); });
 }
 
 void copy_inputs(const Product& product, Range depth, float* inputs) {
@@ -117,15 +133,18 @@ void multiply_by_columns(const Context& context, const Product& product, const T
     float* sums = floats_at(parts, slab * product.rows) + columns.first;
     for (int64_t row = 0; row < product.rows; ++row) fill(sums + row * parts.stride, columns.count, 0);
     for (int64_t row = 0; row < kSlab; row += kWeightRows) {
-      multiply_group(product.right,
-                     {.weights = row_at(weights, slab * kSlab + row, columns.first).data,
-                      .row_bytes = bytes_of(weights.dtype, weights.stride),
-                      .columns = columns.count,
-                      .inputs = inputs.data() + row,
-                      .input_stride = kSlab,
-                      .sums = sums,
-                      .sum_stride = parts.stride},
-                     product.rows);
+      const RowGroup group{.weights = row_at(weights, slab * kSlab + row, columns.first).data,
+                           .row_bytes = bytes_of(weights.dtype, weights.stride),
+                           .columns = columns.count,
+                           .inputs = inputs.data() + row,
+                           .input_stride = kSlab,
+                           .sums = sums,
+                           .sum_stride = parts.stride};
+      with_weight_type(weights.dtype, [&]<DType kType>() {
+        for_each_input_pair(group, product.rows, []<int64_t kInputs>(const RowGroup& some) {
+          add_weighted<kType, kInputs>(some);
+        });
+      });
     }
   });
   for_each_range(context, product.columns, 6 * kChunk, [&](int64_t first, int64_t count) {
@@ -137,33 +156,45 @@ void multiply_by_columns(const Context& context, const Product& product, const T
   });
 }
 
-// The head, or a linear layer whose matrix is [out, in]. The last group of rows overlaps the one before it
+// Some columns of the result, whose weights are rows. The last group of rows overlaps the one before it
 // rather than reach past the matrix.
-void multiply_by_rows(const Context& context, const Product& product, const Tensor& scratch) {
-  constexpr int64_t kMostTaskRows = 4 * kSlab;
+template <DType kType>
+void multiply_rows(const Product& product, const float* inputs, Range columns) {
+  constexpr int64_t kAtOnce = 256;
+  constexpr int64_t kStride = kLineGranule + kAtOnce;              // With room for the overlap.
+  alignas(kCacheLine) std::array<float, kFewRows * kStride> room;  // NOLINT(*-member-init): scratch
+  float* sums = room.data() + kLineGranule;
   const ConstTensor& weights = product.right.matrix;
-  const Cut ranges({0, product.columns}, std::min(kMostTaskRows, product.columns / (2 * context.threads())),
-                   kLineGranule);
+  const int64_t row_bytes = bytes_of(kType, weights.stride);
+  for (int64_t start = columns.first; start < columns.end(); start += kAtOnce) {
+    const Range some{start, std::min(kAtOnce, columns.end() - start)};
+    for (int64_t row = start; row < some.end(); row += kWeightRows) {
+      const int64_t first = std::min(row, product.columns - kWeightRows);
+      for_each_input_pair({.weights = weights.data + first * row_bytes,
+                           .row_bytes = row_bytes,
+                           .columns = product.depth,
+                           .inputs = inputs,
+                           .input_stride = product.depth,
+                           .sums = sums + (first - start),
+                           .sum_stride = kStride},
+                          product.rows, []<int64_t kInputs>(const RowGroup& group) GPTSMITH_INLINE {
+                            take_dots<kType, kInputs>(group);
+                          });
+    }
+    finish_rows(product, {0, product.rows}, some, sums, kStride);
+  }
+}
+
+// The head, or a linear layer whose matrix is [out, in]. Each task starts with memory idle, so they are few.
+void multiply_by_rows(const Context& context, const Product& product, const Tensor& scratch) {
+  constexpr int64_t kMostTaskRows = 2048;
+  const int64_t share = round_up(divide_up(product.columns, int64_t{2} * context.threads()), kLineGranule);
+  const Cut ranges({0, product.columns}, std::min(kMostTaskRows, share), kLineGranule);
   context.parallel(ranges.size(), [&](int64_t task, int thread) {
-    const Range range = ranges[task];
     float* inputs = floats_at(scratch, thread);
     copy_inputs(product, {0, product.depth}, inputs);
-    constexpr int64_t kStride = kLineGranule + kMostTaskRows;        // With room for the overlap.
-    alignas(kCacheLine) std::array<float, kFewRows * kStride> room;  // NOLINT(*-member-init): scratch
-    float* sums = room.data() + kLineGranule;
-    for (int64_t row = range.first; row < range.end(); row += kWeightRows) {
-      const int64_t first = std::min(row, product.columns - kWeightRows);
-      multiply_group(product.right,
-                     {.weights = row_at(weights, first).data,
-                      .row_bytes = bytes_of(weights.dtype, weights.stride),
-                      .columns = product.depth,
-                      .inputs = inputs,
-                      .input_stride = product.depth,
-                      .sums = sums + (first - range.first),
-                      .sum_stride = kStride},
-                     product.rows);
-    }
-    finish_rows(product, {0, product.rows}, range, sums, kStride);
+    with_weight_type(product.right.matrix.dtype,
+                     [&]<DType kType>() { multiply_rows<kType>(product, inputs, ranges[task]); });
   });
 }
 

@@ -1,0 +1,54 @@
+"""Time transformers' fine-tuning step on a hub model, with fused attention and fused AdamW. Prints JSON."""
+
+import argparse
+import json
+import resource
+import statistics
+import time
+
+import torch
+import transformers
+from torch_train_step import keep_heap
+
+
+def make_model(options: argparse.Namespace) -> torch.nn.Module:
+    dtype = torch.bfloat16 if options.precision == "bf16" else torch.float32
+    model: torch.nn.Module = transformers.AutoModelForCausalLM.from_pretrained(options.model, dtype=dtype)
+    return model.train()
+
+
+def time_steps(model: torch.nn.Module, options: argparse.Namespace) -> list[float]:
+    weights = [weight for weight in model.parameters() if weight.requires_grad]
+    adamw = torch.optim.AdamW(weights, lr=1e-4, fused=True)
+    run = torch.compile(model) if options.compile else model
+    marks = [time.perf_counter()]
+    for tokens in torch.randint(1000, (1 + options.steps, options.batch, options.context)):
+        with torch.autocast("cpu", torch.bfloat16, enabled=options.precision != "fp32"):
+            output = run(tokens, labels=tokens, use_cache=False)
+        loss = output.loss
+        del output
+        loss.backward()
+        torch.nn.utils.clip_grad_norm_(weights, 1.0)
+        adamw.step()
+        adamw.zero_grad()
+        marks.append(time.perf_counter())
+    return [end - start for start, end in zip(marks[1:], marks[2:], strict=False)]
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("model")
+    parser.add_argument("--batch", type=int, default=4)
+    parser.add_argument("--context", type=int, default=512)
+    parser.add_argument("--steps", type=int, default=3, help="after one that is not timed")
+    parser.add_argument("--precision", choices=["fp32", "autocast", "bf16"], default="fp32")
+    parser.add_argument("--compile", action="store_true")
+    options = parser.parse_args()
+    keep_heap()
+    seconds = statistics.median(time_steps(make_model(options), options))
+    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss // 1024
+    print(json.dumps({"tokens_per_s": options.batch * options.context / seconds, "peak_rss_mib": peak}))
+
+
+if __name__ == "__main__":
+    main()
