@@ -19,7 +19,8 @@ std::string optimizer_name(const StepConfig& shape) {
 }
 
 std::string describe_update(const StepConfig& shape, const Schedule& schedule) {
-  return fmt::format("{} at rate {}, warm-up {}", optimizer_name(shape), schedule.peak, schedule.warmup);
+  return fmt::format("{} at rate {}, warm-up {}{}", optimizer_name(shape), schedule.peak, schedule.warmup,
+                     shape.dpo_beta ? fmt::format(", on DPO's loss with beta {}", *shape.dpo_beta) : "");
 }
 
 std::string describe_memory(const MemoryPlan& plan, int64_t budget) {

@@ -29,9 +29,9 @@ KnownChecksums write_tensors(const Path& folder, const CheckpointContents& conte
   }
 
   const auto write_model = [&](const Path& place, const Tensor& flat) {
-    known[place / kWeightsFile] =
-        save_model(folder / place, *tensors.table, flat, outlet,
-                   {.tokenizer = contents.tokenizer.get(), .dropout = contents.dropout});
+    known[place / weights_file_of(tensors.table->config())] = save_model(
+        folder / place, *tensors.table, flat, outlet,
+        {.tokenizer = contents.tokenizer.get(), .dropout = contents.dropout, .base = contents.base});
   };
   write_model("", tensors.weights);
   if (tensors.average) {
@@ -106,7 +106,10 @@ std::vector<Path> Checkpoint::optimizer_files() const {
 
 bool Checkpoint::has_optimizer() const { return std::ranges::any_of(optimizer_files(), is_file); }
 
-bool Checkpoint::has_average() const { return checksums_.contains(Path(kAverageFolder) / kWeightsFile); }
+bool Checkpoint::has_average() const {
+  return checksums_.contains(Path(kAverageFolder) / kWeightsFile) ||
+         checksums_.contains(Path(kAverageFolder) / kAdapterWeightsFile);
+}
 
 void Checkpoint::verify() const {
   FolderChecksums unread = checksums_;

@@ -1,5 +1,5 @@
-// One checkpoint: a Hugging Face model folder that also holds everything else a run needs to go on.
-// docs/checkpoints.md lists its files.
+// One checkpoint: a Hugging Face model folder, or a PEFT folder, that also holds everything else a run needs
+// to go on. docs/checkpoints.md lists its files.
 #pragma once
 
 #include <map>
@@ -32,6 +32,7 @@ struct CheckpointContents {
   std::string settings;                        // The text of config.toml.
   std::shared_ptr<const Tokenizer> tokenizer;  // Optional.
   double dropout = 0;
+  BaseModel base;  // Under LoRA.
 };
 
 // Hashes by path within the checkpoint.

@@ -67,9 +67,9 @@ void require_room_for_run(const Path& folder) {
   }
   if (folder.empty() || is_file(folder))
     throw InputError(R"([[out]]: "{}" is not a folder)", folder.string());
-  const auto names =
-      std::to_array<std::string_view>({kSettingsFile, kMetricsFile, "latest", "best", kAverageFolder,
-                                       "config.json", "manifest.json", kReportFile, kStartsFile});
+  const auto names = std::to_array<std::string_view>({kSettingsFile, kMetricsFile, "latest", "best",
+                                                      kAverageFolder, "config.json", kAdapterConfigFile,
+                                                      "manifest.json", kReportFile, kStartsFile});
   for (const std::string_view name : names) {
     if (!std::filesystem::exists(std::filesystem::symlink_status(folder / name))) continue;
     throw InputError("{} already exists, and nothing is overwritten. Choose another [[out]]",

@@ -112,6 +112,7 @@ std::string state_text(const RunState& state) {
   if (state.guards.last_hard_batch) json["last_hard_batch"] = *state.guards.last_hard_batch;
   if (state.validation.first_step > 0) json["val_first_step"] = state.validation.first_step;
   if (state.owes_hooks) json["owes_evaluation"] = true;
+  if (!state.teacher.empty()) json["teacher_identity"] = state.teacher;
   json["health"] = health_json(state.health, state.saving.assessment);
   return json_text(json, true);
 }
@@ -161,6 +162,7 @@ RunState parse_state(std::string_view text, const std::string& source) {
   if (json.has("last_hard_batch")) state.guards.last_hard_batch = read_counter(json["last_hard_batch"]);
   if (json.has("val_first_step")) state.validation.first_step = read_counter(json["val_first_step"]);
   state.owes_hooks = json.has("owes_evaluation") && json["owes_evaluation"].boolean();
+  if (json.has("teacher_identity")) state.teacher = json["teacher_identity"].text();
   if (json.has("health")) read_health(json["health"], state.health, state.saving.assessment);
   return state;
 }

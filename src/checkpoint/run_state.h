@@ -127,6 +127,7 @@ struct RunState {
   int64_t optimizer_updates = 0;  // Behind `step` if some batches had no scored token.
   std::optional<double> loss;     // Of the latest step.
   bool owes_hooks = false;        // It was saved ahead of the validation, tasks or samples of its step.
+  std::string teacher;            // The identity of its weights, if there is one.
 
   DataPosition data;
   GuardState guards;

@@ -17,6 +17,7 @@ constexpr auto kOtherRequestNames =
 constexpr auto kContextParts = std::to_array<std::string_view>({"input", "context", "article"});
 constexpr auto kReplyNames = std::to_array<std::string_view>({"output", "response", "completion", "answer"});
 constexpr auto kChosenNames = std::to_array<std::string_view>({"chosen", "preferred_output"});
+constexpr auto kRejectedNames = std::to_array<std::string_view>({"rejected", "non_preferred_output"});
 constexpr auto kOtherReplyNames =
     std::to_array<std::string_view>({"generation", "summary", "revision", "message_2"});
 
@@ -71,7 +72,98 @@ class FormReading {
     return std::move(turns_);
   }
 
+  std::array<Conversation, 2> read_pair(bool is_chat) && {
+    const RecordValue* better = named_.reply.empty() ? take(first_member(record_, kChosenNames))
+                                                     : take_named(named_.reply, "reply-field");
+    const RecordValue* worse = take(rejected());
+    if (!has_any_name(field_names(), {kRejectedNames}) ||
+        (named_.reply.empty() && !has_any_name(field_names(), {kChosenNames})))
+      throw UnknownForm(R"({} is not a pair: it needs the fields "chosen" and "rejected")", origin_.where);
+    std::array<Conversation, 2> pair;
+    if (better != nullptr && worse != nullptr) pair = both_sides(*better, *worse, is_chat);
+    log_.add_fields(record_, read_);
+
+    const auto lacks_reply = [](const Conversation& side) {
+      return side.empty() || side.back().role != Role::assistant ||
+             without_blanks(side.back().content).empty();
+    };
+    const bool is_identical = !lacks_reply(pair[0]) && std::ranges::equal(pair[0], pair[1], same_message);
+    if (is_identical || std::ranges::any_of(pair, lacks_reply)) {
+      log_.leave_out(is_identical ? Omission::identical : Omission::no_reply, [&] { return origin_.where; });
+      return {};
+    }
+    const auto shared =
+        std::mismatch(pair[0].begin(), pair[0].end() - 1, pair[1].begin(), pair[1].end() - 1, same_message)
+            .first -
+        pair[0].begin();
+    for (Conversation& side : pair) {
+      for (int64_t index = 0; Turn & turn : side) turn.is_example = index++ >= shared;
+    }
+    return pair;
+  }
+
  private:
+  std::array<Conversation, 2> both_sides(const RecordValue& better, const RecordValue& worse, bool is_chat) {
+    const RecordValue* list = named_.prompt.empty() ? take(filled(kListNames)) : nullptr;
+    const std::vector<const RecordValue*> parts = take_prompt_parts();
+    const bool is_plain = list == nullptr && better.is_text() && worse.is_text() &&
+                          messages_in(better) == nullptr &&
+                          filled({"history", "system", "system_prompt"}) == nullptr;
+    if (is_plain && parts.empty()) return split_texts(better.text, worse.text, !is_chat);
+    if (is_plain && !is_chat && parts.size() == 1 && parts[0] == first_member(record_, {"prompt"}) &&
+        messages_in(*parts[0]) == nullptr)
+      return exchanges(values_.text_of(*parts[0]), better.text, worse.text, true);
+
+    if (list != nullptr) {
+      values_.add_messages(*list, list->key, turns_);
+    } else {
+      add_history();
+      add_prompt(parts);
+    }
+    const Conversation prompt = turns_;
+    std::array<Conversation, 2> pair;
+    for (size_t side = 0; const RecordValue* reply : {&better, &worse}) {
+      turns_.clear();
+      if (const RecordValue* messages = messages_in(*reply)) {
+        values_.add_messages(*messages, reply->key, turns_);
+      } else {
+        turns_.push_back(plain_turn(Role::assistant, values_.text_of(*reply)));
+      }
+      // A reply that brings its prompt along is the whole conversation.
+      if (!turns_.empty() && turns_[0].role == Role::assistant)
+        turns_.insert(turns_.begin(), prompt.begin(), prompt.end());
+      if (const RecordValue* system = first_member(record_, {"system", "system_prompt"});
+          std::ranges::count(parts, system) == 0)
+        std::erase(read_, system);
+      add_system_prompt();
+      pair.at(side++) = turns_;
+    }
+    return pair;
+  }
+
+  static std::array<Conversation, 2> exchanges(const std::string& prompt, const std::string& better,
+                                               const std::string& worse, bool are_bare) {
+    const auto with = [&](const std::string& reply) {
+      Conversation turns = {plain_turn(Role::user, prompt), plain_turn(Role::assistant, reply)};
+      for (Turn& turn : turns) turn.is_bare = are_bare;
+      return turns;
+    };
+    return {with(better), with(worse)};
+  }
+
+  // As in TRL, the prompt of two texts is what they start with, less one last space.
+  static std::array<Conversation, 2> split_texts(const std::string& better, const std::string& worse,
+                                                 bool are_bare) {
+    auto cut = static_cast<size_t>(std::ranges::mismatch(better, worse).in1 - better.begin());
+    if (better == worse) cut = 0;
+    // Where one text is the start of the other, that one still needs a reply.
+    if (cut > 0 && cut == std::min(better.size(), worse.size()))
+      cut = without_blanks(better.substr(0, cut)).empty() ? 0 : better.find_last_not_of(kBlanks, cut - 1);
+    while (cut > 0 && (better[cut] & 0xC0) == 0x80) --cut;
+    if (cut > 0 && better[cut - 1] == ' ') --cut;
+    return exchanges(better.substr(0, cut), better.substr(cut), worse.substr(cut), are_bare);
+  }
+
   const RecordValue* take(const RecordValue* value) {
     if (value != nullptr) read_.push_back(value);
     return value;
@@ -176,7 +268,7 @@ class FormReading {
   }
 
   bool is_chosen(const RecordValue& reply) const { return &reply == first_member(record_, kChosenNames); }
-  const RecordValue* rejected() const { return first_member(record_, {"rejected", "non_preferred_output"}); }
+  const RecordValue* rejected() const { return first_member(record_, kRejectedNames); }
 
   // LLaMA-Factory keeps earlier exchanges as pairs, and scores their replies.
   void add_history() {
@@ -310,6 +402,12 @@ Conversation read_conversation(const RecordValue& record, const RecordOrigin& or
   if (!record.is_object() && !record.is_message_list())
     throw BadRecord("{} holds {:.40}, not a conversation", origin.where, record.json());
   return FormReading(record, origin, named, log).read();
+}
+
+std::array<Conversation, 2> read_pair(const RecordValue& record, const RecordOrigin& origin,
+                                      const ChatFields& named, bool is_chat, ReadingLog& log) {
+  if (!record.is_object()) throw BadRecord("{} holds {:.40}, not a pair", origin.where, record.json());
+  return FormReading(record, origin, named, log).read_pair(is_chat);
 }
 
 bool is_conversation_form(std::span<const std::string> fields) {

@@ -1,6 +1,7 @@
 // The forms in which records hold conversations. docs/conversations.md has the table.
 #pragma once
 
+#include <array>
 #include <span>
 #include <string>
 #include <vector>
@@ -40,6 +41,12 @@ struct RecordOrigin {
 // the fields. Throws BadRecord.
 Conversation read_conversation(const RecordValue& record, const RecordOrigin& origin, const ChatFields& named,
                                ReadingLog& log);
+
+// The chosen conversation and the rejected one, in which the turns after their common prompt are scored. Both
+// are empty if the record is left out. Strings in TRL's form are bare text, unless `is_chat`. Throws
+// BadRecord.
+std::array<Conversation, 2> read_pair(const RecordValue& record, const RecordOrigin& origin,
+                                      const ChatFields& named, bool is_chat, ReadingLog& log);
 
 // Whether a record with these fields has a known form.
 bool is_conversation_form(std::span<const std::string> fields);

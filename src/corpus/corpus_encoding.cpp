@@ -6,6 +6,7 @@
 #include "core/progress.h"
 #include "core/stopwatch.h"
 #include "corpus/ordered_pipeline.h"
+#include "corpus/pair_encoding.h"
 #include "text/encoder.h"
 #include "text/surprises.h"
 
@@ -50,7 +51,8 @@ void unscore_between_parts(const Turn& turn, const EncodedTurn& encoded, const T
 // Encodes one thread's batches.
 class BatchEncoder {
  public:
-  explicit BatchEncoder(const Tokenizer& tokenizer) : tokenizer_(tokenizer), encoder_(tokenizer) {
+  BatchEncoder(const Tokenizer& tokenizer, bool has_pairs)
+      : tokenizer_(tokenizer), has_pairs_(has_pairs), encoder_(tokenizer) {
     const Vocabulary& vocabulary = tokenizer.vocabulary();
     if (vocabulary.end_of_text) document_start_.push_back(*vocabulary.end_of_text);
     if (vocabulary.start_of_text && vocabulary.start_of_text != vocabulary.end_of_text)
@@ -69,10 +71,27 @@ class BatchEncoder {
       encoder_.append(text, out.tokens);
     });
     if (!batch.conversations.empty() && !chat_) chat_.emplace(tokenizer_);
-    for (const Conversation& conversation : batch.conversations) encode(conversation, out);
+    for (size_t i = 0; i < batch.conversations.size(); i += has_pairs_ ? 2 : 1) {
+      if (has_pairs_) {
+        encode_pair(std::span(batch.conversations).subspan(i, 2), out);
+      } else {
+        encode(batch.conversations[i], out);
+      }
+    }
   }
 
  private:
+  void encode_pair(std::span<const Conversation> sides, EncodedBatch& out) const {
+    out.starts.push_back(out.tokens.size());
+    for (Token start = kConversationStart;
+         const auto& [tokens, reply_start] : encode_sides(sides, tokenizer_, *chat_)) {
+      out.marks.push_back(std::exchange(start, kRejectedStart));
+      out.marks.resize(out.tokens.size() + reply_start, kUnscored);
+      out.tokens.insert(out.tokens.end(), tokens.begin(), tokens.end());
+      out.marks.resize(out.tokens.size(), kScored);
+    }
+  }
+
   void encode(const Conversation& conversation, EncodedBatch& out) const {
     const size_t start = out.starts.emplace_back(out.tokens.size());
     const auto add = [&](std::span<const Token> tokens) {
@@ -101,6 +120,7 @@ class BatchEncoder {
   }
 
   const Tokenizer& tokenizer_;
+  bool has_pairs_;
   Encoder encoder_;
   std::vector<Token> document_start_;
   std::optional<ChatTemplate> chat_;
@@ -231,7 +251,8 @@ void encode_corpus(const PrepareSettings& settings, std::span<const Input> input
   std::vector<std::unique_ptr<BatchEncoder>> encoders(
       threads);  // Each is made by its thread, if that gets work.
   const auto encode = [&](Work& work, int thread) {
-    if (!encoders[thread]) encoders[thread] = std::make_unique<BatchEncoder>(tokenizer);
+    if (!encoders[thread])
+      encoders[thread] = std::make_unique<BatchEncoder>(tokenizer, settings.corpus.preferences);
     CorpusBatch& batch = work.batch;
     remark_on_surprises(batch.documents.text, inputs[batch.input].name, tokenizer, true, batch.log);
     for (size_t i = 0; i < batch.conversations.size(); ++i)
@@ -241,7 +262,7 @@ void encode_corpus(const PrepareSettings& settings, std::span<const Input> input
       encoders[thread]->encode(work.batch, work.encoded);
     } catch (const InputError& error) {
       const std::vector<std::string>& places = work.batch.places;
-      const size_t begun = work.encoded.starts.size();
+      const size_t begun = work.encoded.starts.size() * (settings.corpus.preferences ? 2 : 1);
       const bool has_place = begun > 0 && !places.empty();
       throw InputError("{}: {}", has_place ? places[begun - 1] : inputs[work.batch.input].name, error.what());
     }

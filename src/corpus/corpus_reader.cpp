@@ -200,6 +200,15 @@ bool CorpusReader::read_record_conversation(CorpusBatch& batch) {
   RecordOrigin origin{current_->open.records->where(record.line), current_->open.format};
   conversation_bytes_ += text_bytes_of(record.value) + origin.where.size();
   try {
+    if (options_.preferences) {
+      for (Conversation& side :
+           read_pair(record.value, origin, options_.chat_fields, options_.pairs_are_chats, batch.log)) {
+        if (side.empty()) continue;
+        batch.conversations.push_back(std::move(side));
+        batch.places.push_back(origin.where);
+      }
+      return true;
+    }
     Conversation conversation = read_conversation(record.value, origin, options_.chat_fields, batch.log);
     current_->has_conversation = true;
     if (conversation.empty()) return true;
@@ -208,7 +217,7 @@ bool CorpusReader::read_record_conversation(CorpusBatch& batch) {
     return true;
   } catch (const UnknownForm& error) {
     // If the file starts so, it is more likely of another form than damaged.
-    if (current_->has_conversation) throw;
+    if (current_->has_conversation || options_.preferences) throw;
     const UnknownForm advised("{}. {}", error.what(),
                               advice_for_chat(question(survey_fields({&record, 1}, InputFormat::json))));
     if (!options_.skip_bad_records) throw InputError("{}", advised.what()).about("prompt-field");

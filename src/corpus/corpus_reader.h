@@ -17,6 +17,8 @@ struct CorpusOptions {
   ReadOptions read;
   std::string separator;
   bool chat = false;
+  bool preferences = false;  // With `chat`. Each record then gives two conversations: chosen, and rejected.
+  bool pairs_are_chats = false;  // Even those that are strings.
   ChatFields chat_fields;
   bool skip_bad_records = false;
   // Otherwise the user has only the settings of `read`, and advice keeps to those.

@@ -32,7 +32,8 @@ std::string job_of(const PrepareSettings& settings, std::span<const Input> input
       settings.val_first.value_or(0), settings.shard_tokens, settings.max_tokens.value_or(0));
   add(corpus.chat, corpus.separator, static_cast<int>(corpus.read.format), corpus.read.text_field,
       corpus.read.no_header, text.encoding, text.keep_line_ends);
-  add(settings.val_each, corpus.read.records, corpus.chat_fields.reply, corpus.chat_fields.prompt.size());
+  add(corpus.preferences, corpus.pairs_are_chats, settings.val_each, corpus.read.records,
+      corpus.chat_fields.reply, corpus.chat_fields.prompt.size());
   if (tokenizer != nullptr && corpus.chat) add(tokenizer->vocabulary().chat_template);
   for (const std::string& field : corpus.chat_fields.prompt) add(field);
   for (const Input& input : inputs)
@@ -73,6 +74,7 @@ std::shared_ptr<const Tokenizer> learn_or_recall_tokenizer(const PrepareSettings
 Manifest publish(const PrepareSettings& settings, const Tokenizer& tokenizer, PrepareOutput& output) {
   const std::vector<TokenRange>& val = output.progress.val_ranges.value();
   Manifest manifest{.is_chat = settings.corpus.chat,
+                    .has_pairs = settings.corpus.preferences,
                     .tokenizer = tokenizer.identity(),
                     .vocab_size = tokenizer.vocab_size(),
                     .end_of_text = tokenizer.end_of_text(),

@@ -16,6 +16,8 @@ void PrepareSettings::declare(SettingTable& table) {
             "gpt2, bytes, chars, bpe:N to learn N tokens from the input, a tokenizer's file, or a model")
       .shown_as("NAME");
   table.toggle("chat", corpus.chat, "The records are conversations, for fine-tuning");
+  table.toggle("preferences", corpus.preferences,
+               "The records are pairs of a chosen and a rejected reply, for DPO");
   declare_chat_template(table, chat_template);
   table.count("threads", threads, "Threads to use; the result is the same with any").between(1, 4096);
 
@@ -61,6 +63,8 @@ PrepareSettings PrepareSettings::checked() const {
   PrepareSettings settings = *this;
   CorpusOptions& options = settings.corpus;
   options.chat |= chat_template || !options.chat_fields.prompt.empty() || !options.chat_fields.reply.empty();
+  options.pairs_are_chats = options.chat;
+  options.chat |= options.preferences;
   if (options.chat && !options.separator.empty())
     throw InputError("[[separator]] divides plain text, and does not apply to conversations. Leave it out");
   if (options.chat && !options.read.text_field.empty())

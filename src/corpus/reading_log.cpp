@@ -18,6 +18,7 @@ constexpr std::array<std::pair<std::string_view, std::string_view>, kOmissions> 
     {"labelled_false", "labelled false"},
     {"commented_out", "commented out"},
     {"repeated_header", "a repeat of the header"},
+    {"identical", "a pair of identical replies"},
 }};
 
 bool holds_any(const RecordValue& value, std::span<const RecordValue* const> wanted) {

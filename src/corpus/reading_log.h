@@ -17,8 +17,16 @@ namespace gptsmith {
 enum class InputFormat : uint8_t { automatic, text, json, csv, parquet };
 
 // Why a record is left out.
-enum class Omission : uint8_t { bad, no_text, no_reply, labelled_false, commented_out, repeated_header };
-constexpr size_t kOmissions = 6;
+enum class Omission : uint8_t {
+  bad,
+  no_text,
+  no_reply,
+  labelled_false,
+  commented_out,
+  repeated_header,
+  identical
+};
+constexpr size_t kOmissions = 7;
 
 std::string_view name_of(Omission reason);   // As a JSON key.
 std::string_view describe(Omission reason);  // To follow "it is".

@@ -11,7 +11,7 @@ namespace gptsmith {
 namespace {
 
 // Raise this when the division of inputs into batches changes.
-constexpr int64_t kProgressVersion = 2;
+constexpr int64_t kProgressVersion = 3;
 constexpr std::string_view kProgressFile = "progress.json";
 constexpr std::string_view kLockFile = "prepare.lock";
 

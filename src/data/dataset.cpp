@@ -6,6 +6,7 @@
 #include "core/error.h"
 #include "data/foreign_shards.h"
 #include "data/token_stream.h"
+#include "hub/model_location.h"
 #include "io/checksum.h"
 #include "io/files.h"
 
@@ -120,7 +121,7 @@ void Dataset::verify() const {
 }
 
 bool is_data_folder(const std::filesystem::path& path) {
-  if (!is_folder(path) || is_file(path / "config.json")) return false;
+  if (!is_folder(path) || is_model_folder(path)) return false;
   return is_file(path / kManifestFile) || is_folder(path / kUnfinishedFolder) ||
          !find_foreign_shards(path).empty();
 }

@@ -24,6 +24,7 @@ class Dataset {
   int64_t vocab_size() const { return manifest_.vocab_size; }
   int64_t tokens(Split split) const { return manifest_.tokens(split); }
   bool is_chat() const { return manifest_.is_chat; }
+  bool has_pairs() const { return manifest_.has_pairs; }
 
   // Changes with the contents, and not with the folder's name or place.
   const std::string& identity() const { return identity_; }

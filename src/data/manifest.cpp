@@ -8,7 +8,7 @@
 namespace gptsmith {
 namespace {
 
-constexpr int64_t kManifestVersion = 2;  // Written only for ids of 32 bits.
+constexpr int64_t kManifestVersion = 2;  // Written only for ids of 32 bits, and for pairs.
 constexpr std::string_view kManifestFormat = "gptsmith-data";
 constexpr int64_t kMostShardTokens = int64_t{1} << 40;
 
@@ -59,24 +59,28 @@ Manifest read_manifest(const std::filesystem::path& folder) {
   const JsonValue root = JsonValue::read(folder / kManifestFile, {.values = 16 * kMostShards});
   if (root["format"].text() != kManifestFormat) root["format"].refuse(kManifestFormat);
   root.format_version(kManifestVersion);
-  Manifest manifest{.is_chat = root.has("marks"),
-                    .tokenizer = root["tokenizer"].text(),
-                    .vocab_size = root["vocab_size"].integer(1, kLargestVocabulary),
-                    .documents = root["documents"].integer(0, INT64_MAX),
-                    .shards = shards_from_json(root["shards"])};
+  Manifest manifest{
+      .is_chat = root.has("marks"),
+      .has_pairs = root.has("marks") && root.has("preferences") && root["preferences"].boolean(),
+      .tokenizer = root["tokenizer"].text(),
+      .vocab_size = root["vocab_size"].integer(1, kLargestVocabulary),
+      .documents = root["documents"].integer(0, INT64_MAX),
+      .shards = shards_from_json(root["shards"])};
   if (root.has("end_of_text")) manifest.end_of_text = root["end_of_text"].integer(0, manifest.vocab_size - 1);
   if (manifest.is_chat) manifest.marks = shards_from_json(root["marks"]);
   return manifest;
 }
 
 void write_manifest(const std::filesystem::path& folder, const Manifest& manifest) {
-  Json root = {{"format", kManifestFormat},
-               {"version", id_bytes_for(manifest.vocab_size) == 2 ? 1 : kManifestVersion},
-               {"tokenizer", manifest.tokenizer},
-               {"vocab_size", manifest.vocab_size},
-               {"documents", manifest.documents},
-               {"shards", shards_to_json(manifest.shards)}};
+  Json root = {
+      {"format", kManifestFormat},
+      {"version", id_bytes_for(manifest.vocab_size) == 2 && !manifest.has_pairs ? 1 : kManifestVersion},
+      {"tokenizer", manifest.tokenizer},
+      {"vocab_size", manifest.vocab_size},
+      {"documents", manifest.documents},
+      {"shards", shards_to_json(manifest.shards)}};
   if (manifest.end_of_text) root["end_of_text"] = *manifest.end_of_text;
+  if (manifest.has_pairs) root["preferences"] = true;
   if (manifest.is_chat) root["marks"] = shards_to_json(manifest.marks);
   write_file(folder / kManifestFile, json_text(root, true));
 }

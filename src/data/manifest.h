@@ -21,8 +21,15 @@ enum class Split : uint8_t { train, val };
 
 constexpr std::string_view name_of(Split split) { return split == Split::train ? "train" : "val"; }
 
-// Chat data has one mark for each token, in files that lie beside the shards.
-enum Mark : uint8_t { kUnscored = 0, kScored = 1, kConversationStart = 2, kMarkCount = 3 };
+// Chat data has one mark for each token, in files that lie beside the shards. A pair of
+// preferences is the chosen conversation and then the rejected one.
+enum Mark : uint8_t {
+  kUnscored = 0,
+  kScored = 1,
+  kConversationStart = 2,
+  kRejectedStart = 3,
+  kMarkCount = 4
+};
 
 // Of each id in a shard.
 constexpr int64_t id_bytes_for(int64_t vocab_size) { return vocab_size <= kLargestNarrowVocabulary ? 2 : 4; }
@@ -38,7 +45,8 @@ struct Shard {
 
 struct Manifest {
   bool is_chat = false;
-  std::string tokenizer;  // Its identity.
+  bool has_pairs = false;  // Then it is a chat too, and its documents are pairs.
+  std::string tokenizer;   // Its identity.
   int64_t vocab_size = 0;
   std::optional<Token> end_of_text;
   int64_t documents = 0;      // 0 if unknown.

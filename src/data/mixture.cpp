@@ -28,6 +28,11 @@ void check_belongs(const Dataset& dataset, const std::vector<Mixture::Source>& e
           dataset.folder().string(), dataset.tokenizer_identity(), other.folder().string(),
           other.tokenizer_identity());
     }
+    if (dataset.has_pairs() || other.has_pairs()) {
+      throw InputError(
+          "[[mix]]: {} holds preferences, which cannot be mixed. Prepare all the pairs into one folder",
+          (dataset.has_pairs() ? dataset : other).folder().string());
+    }
     if (dataset.identity() == other.identity()) {
       throw InputError("[[mix]]: {} and {} hold the same data. Give it once, with the sum of the weights",
                        other.folder().string(), dataset.folder().string());

@@ -5,8 +5,9 @@
 namespace gptsmith {
 
 Windows::Windows(const Dataset& dataset, Split split, const WindowOptions& options)
-    : source_(dataset.is_chat() ? chat_windows(dataset, split, options)
-                                : text_windows(dataset, split, options)) {}
+    : source_(options.holds_pairs ? pair_windows(dataset, split, options)
+              : dataset.is_chat() ? chat_windows(dataset, split, options)
+                                  : text_windows(dataset, split, options)) {}
 
 Windows::Windows(Windows&&) noexcept = default;
 Windows& Windows::operator=(Windows&&) noexcept = default;

@@ -5,6 +5,7 @@
 #include <mutex>
 #include <span>
 #include <string>
+#include <vector>
 
 #include "data/dataset.h"
 
@@ -14,13 +15,22 @@ struct WindowOptions {
   int64_t context = 0;
   uint64_t seed = 0;
   bool shuffle = true;  // Otherwise every epoch is in file order.
+  // For preferences: a window holds whole pairs, and a sequence is at most half of it. Otherwise only the
+  // chosen conversations are read.
+  bool holds_pairs = false;
 };
 
-// Each has `context` elements.
+struct PairPlace {
+  int64_t index = 0;  // Among the split's Pairs.
+  int64_t first = 0;  // In the window.
+};
+
+// Each span has `context` elements.
 struct WindowSpans {
   std::span<int32_t> tokens;
-  std::span<int32_t> targets;    // The next token, or kUnscoredTarget.
-  std::span<int32_t> positions;  // From 0; they restart with each packed conversation.
+  std::span<int32_t> targets;               // The next token, or kUnscoredTarget.
+  std::span<int32_t> positions;             // From 0; they restart with each packed conversation.
+  std::vector<PairPlace>* pairs = nullptr;  // Optional: the window's are added.
 };
 
 constexpr int32_t kUnscoredTarget = -1;

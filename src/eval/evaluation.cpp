@@ -8,6 +8,7 @@
 #include "core/stopwatch.h"
 #include "core/units.h"
 #include "eval/close_calls.h"
+#include "eval/preferences.h"
 #include "eval/scorer.h"
 #include "eval/statistics.h"
 #include "infer/loaded_model.h"
@@ -129,7 +130,15 @@ void EvalSettings::declare(SettingTable& table) {
       .at_least(1);
   table.count("batch-tokens", batch_tokens, "Tokens scored at a time; it changes only speed and memory")
       .between(1, kMaxContext);
-  table.text("reference", reference, "Also report the KL divergence from this model").shown_as("MODEL");
+  table
+      .text("reference", reference,
+            "Also report the KL divergence from this model; for preferences, rewards are against it")
+      .shown_as("MODEL");
+  table.number("dpo-beta", dpo_beta, "preferences: what scales those rewards (default: 0.1)")
+      .between(1e-6, 1e3);
+  table.idle_if(
+      {"dpo-beta"}, [this] { return task.task != "preferences" || !reference; },
+      "it needs [[task=preferences]] and [[reference]]");
   table.text("details", details, "Write each item's losses to this new JSONL file")
       .shown_as("FILE")
       .names_output();
@@ -141,7 +150,7 @@ void EvalSettings::declare(SettingTable& table) {
       {"threads"}, [this] { return device.device == Device::cuda && !reference; }, "the work is the GPU's");
 }
 
-Evaluation evaluate(const EvalSettings& settings) {
+Evaluation evaluate(EvalSettings settings) {
   settings.task.checked_variant();
   std::optional<StagedFile> details;
   if (settings.details) {
@@ -157,9 +166,18 @@ Evaluation evaluate(const EvalSettings& settings) {
     check_reference(reference.emplace(*settings.reference), files, tokenizer.get(), context);
   const auto task = load_task(settings.task, {tokenizer.get(), files.config().vocab, context});
 
-  const Scores scores = score_with_close_calls(settings, *task, files, reference);
+  const bool has_rewards = reference && settings.task.task == "preferences";
+  const Scores scores =
+      score_with_close_calls(settings, *task, files, has_rewards ? std::nullopt : reference);
   Report report = task->report(scores.outcomes);
-  if (reference) report.figures.push_back(per_token("kl_divergence", scores.outcomes, &Outcome::divergence));
+  if (has_rewards) {
+    settings.context = context;
+    const Scores theirs = score_task(settings, *task, *reference, std::nullopt);
+    report = PreferenceTask::preference_report(scores.outcomes, losses_of(theirs.outcomes),
+                                               settings.dpo_beta.value_or(kUsualDpoBeta));
+  } else if (reference) {
+    report.figures.push_back(per_token("kl_divergence", scores.outcomes, &Outcome::divergence));
+  }
   for (const Outcome& outcome : scores.outcomes) {
     if (!std::isfinite(outcome.loss + outcome.divergence)) {
       throw Error("{} gives losses that are not finite; check it with `gptsmith inspect`", settings.model);

@@ -12,6 +12,7 @@ struct EvalSettings {
   std::optional<int64_t> context;
   std::optional<int64_t> batch_tokens;
   std::optional<std::string> reference;
+  std::optional<double> dpo_beta;
   std::optional<std::string> details;
   DeviceSettings device;
 
@@ -25,6 +26,6 @@ struct Evaluation {
   double seconds = 0;  // Of scoring alone.
 };
 
-Evaluation evaluate(const EvalSettings& settings);
+Evaluation evaluate(EvalSettings settings);
 
 }  // namespace gptsmith

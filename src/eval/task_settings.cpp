@@ -10,9 +10,11 @@
 #include "core/events.h"
 #include "core/units.h"
 #include "corpus/corpus_reader.h"
+#include "corpus/pair_encoding.h"
 #include "eval/hellaswag.h"
 #include "eval/lambada.h"
 #include "eval/likelihood.h"
+#include "eval/preferences.h"
 #include "io/files.h"
 
 namespace gptsmith {
@@ -125,12 +127,8 @@ std::unique_ptr<Task> load_perplexity(const TaskSettings& settings, const TaskMo
   return perplexity_task(std::move(tokens), *model.tokenizer, model.context, stride);
 }
 
-std::unique_ptr<Task> load_loss(const TaskSettings& settings, const TaskModel& model) {
-  if (is_file(settings.data)) {
-    throw InputError("{} is a file; give a folder that `prepare` made, or use [[task=perplexity]]",
-                     settings.data);
-  }
-  const Dataset dataset(settings.data);
+Dataset open_dataset(const TaskSettings& settings, const TaskModel& model) {
+  Dataset dataset(settings.data);
   if (model.tokenizer != nullptr && model.tokenizer->identity() != dataset.tokenizer_identity()) {
     throw InputError(
         "{} was made with the tokenizer {}, and the model has {}; prepare it with [[tokenizer=MODEL]]",
@@ -145,7 +143,38 @@ std::unique_ptr<Task> load_loss(const TaskSettings& settings, const TaskModel& m
     throw InputError("{} has no {} split; choose the other with [[split]]", settings.data,
                      name_of(settings.split));
   }
-  return loss_task(dataset, settings.split, model.context, settings.limit);
+  return dataset;
+}
+
+std::unique_ptr<Task> load_loss(const TaskSettings& settings, const TaskModel& model) {
+  if (is_file(settings.data)) {
+    throw InputError("{} is a file; give a folder that `prepare` made, or use [[task=perplexity]]",
+                     settings.data);
+  }
+  return loss_task(open_dataset(settings, model), settings.split, model.context, settings.limit);
+}
+
+std::unique_ptr<Task> load_preferences(const TaskSettings& settings, const TaskModel& model) {
+  auto task = std::make_unique<PreferenceTask>();
+  int64_t dropped = 0;
+  if (is_data_folder(settings.data)) {
+    const Dataset dataset = open_dataset(settings, model);
+    if (!dataset.has_pairs())
+      throw InputError("{} holds no pairs; prepare them with [[preferences]]", settings.data);
+    const auto pairs = std::make_shared<const Pairs>(dataset, settings.split, model.context);
+    task = std::make_unique<PreferenceTask>(pairs,
+                                            std::min(pairs->size(), settings.limit.value_or(pairs->size())));
+    dropped = pairs->dropped();
+  } else {
+    read_pairs(settings.data, {.text = settings.text}, *model.tokenizer, [&](Pair pair) {
+      if (!fits_context(pair, model.context)) return ++dropped > 0;
+      task->add(std::move(pair), model.context);
+      require_room(settings, model, task->bytes());
+      return task->items() != settings.limit;
+    });
+  }
+  if (dropped > 0) notice("pairs left out because the prompt fills the context: {}", format_count(dropped));
+  return task;
 }
 
 struct TaskKind {
@@ -159,7 +188,8 @@ TaskKind task_kind(const std::string& name) {
   for (const TaskKind& kind : {TaskKind{"loss", {}, load_loss},
                                {"perplexity", {}, load_perplexity},
                                {"hellaswag", {"nanogpt", "harness"}, load_hellaswag},
-                               {"lambada", {"last-word", "last-token"}, load_lambada}}) {
+                               {"lambada", {"last-word", "last-token"}, load_lambada},
+                               {"preferences", {}, load_preferences}}) {
     if (kind.name == name) return kind;
     names.push_back(kind.name);
   }
@@ -171,10 +201,13 @@ TaskKind task_kind(const std::string& name) {
 }  // namespace
 
 void TaskSettings::declare(SettingTable& table) {
-  table.text("task", task, "What to measure").shown_as("loss|perplexity|hellaswag|lambada").required();
+  table.text("task", task, "What to measure")
+      .shown_as("loss|perplexity|hellaswag|lambada|preferences")
+      .required();
   table
       .text("data", data,
-            "loss: a data folder; perplexity: text or records; others: JSONL, Parquet or an hf:// name")
+            "loss: a data folder; perplexity: text or records; preferences: either; others: JSONL, Parquet "
+            "or hf://")
       .shown_as("PATH")
       .required();
   table
@@ -185,7 +218,7 @@ void TaskSettings::declare(SettingTable& table) {
   table.count("stride", stride, "perplexity: tokens from one window to the next (default: the context)")
       .at_least(1);
   table.toggle("keep-crlf", text.keep_line_ends, "perplexity: do not read CRLF as LF");
-  table.choice("split", split, {"train", "val"}, "loss: the part of the data folder");
+  table.choice("split", split, {"train", "val"}, "loss, preferences: the part of the data folder");
   reading.declare(table);
 }
 
@@ -199,7 +232,8 @@ std::string TaskSettings::checked_variant() const {
   if (shapes_reading && task != "perplexity")
     throw InputError(
         "[[format]], [[text-field]], [[records]] and [[no-header]] are only for [[task=perplexity]]");
-  if (split != Split::val && task != "loss") throw InputError("[[split]] is only for [[task=loss]]");
+  if (split != Split::val && task != "loss" && task != "preferences")
+    throw InputError("[[split]] is only for [[task=loss]] and [[task=preferences]]");
   if (!variant) return kind.variants.empty() ? "" : kind.variants.front();
   if (kind.variants.empty())
     throw InputError("the task {} has no variants, so leave out '{}'", task, *variant);

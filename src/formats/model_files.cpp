@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <cmath>
 #include <map>
+#include <nlohmann/json.hpp>
 #include <ranges>
 #include <set>
 
@@ -129,7 +130,9 @@ void warn_if_changed(const Path& folder) {
   if (!is_file(folder / kChecksumsFile)) return;
   try {
     FolderChecksums checksums = read_checksums(folder);
-    std::erase_if(checksums, [](const auto& entry) { return entry.first != kWeightsFile; });
+    std::erase_if(checksums, [](const auto& entry) {
+      return entry.first != kWeightsFile && entry.first != kAdapterWeightsFile;
+    });
     verify_files(folder, checksums);
   } catch (const InputError& error) {
     warn("{}. Unless you changed it, use another checkpoint", error.what());
@@ -140,31 +143,139 @@ JsonValue read_config(const ModelLocation& location) {
   return JsonValue::read(location.require("config.json"), {.bytes = 4 * kMiB});
 }
 
+// transformers may leave a config.json beside an adapter's.
+bool holds_adapter(const ModelLocation& location) {
+  return (!location.is_on_hub() || !location.find("config.json")) && location.find(kAdapterConfigFile);
+}
+
+// Where users can say that a base has moved: in the adapters' run, or else in their own folder.
+Path moved_base_link(const ModelLocation& adapter) {
+  if (adapter.is_on_hub()) return {};
+  const Path folder = std::filesystem::canonical(adapter.name());
+  const Path run = folder.parent_path().parent_path();
+  return (is_run_folder(run) ? run : folder) / "base";
+}
+
+// The weights' own type if they are at hand, and otherwise the one that the config gives.
+DType expected_dtype(const ModelLocation& location, const JsonValue& config) {
+  try {
+    if (!location.is_on_hub()) return ModelFiles(location).dtype();
+  } catch (const InputError&) {  // NOLINT(bugprone-empty-catch): a plan needs no weights.
+  }
+  for (const char* key : {"dtype", "torch_dtype"}) {
+    if (config.has(key) && config[key].raw() == "bfloat16") return DType::bf16;
+    if (config.has(key) && config[key].raw() == "float16") return DType::f16;
+  }
+  return DType::f32;
+}
+
 }  // namespace
 
-ModelConfig model_config(const std::string& model) {
-  return config_from_json(read_config(ModelLocation(model)));
+ModelFacts model_facts(const std::string& model) {
+  const ModelLocation location(model);
+  if (holds_adapter(location)) return ModelFiles(location).facts();
+  const JsonValue json = read_config(location);
+  return {.config = config_from_json(json), .dtype = expected_dtype(location, json)};
 }
 
 ModelFiles::ModelFiles(const std::string& model) : ModelFiles(ModelLocation(model)) {
   if (!location_.is_on_hub()) warn_if_changed(location_.name());
+  if (adapter_ && !adapter_->base().identity.empty()) checked_base();
 }
 
+// NOLINTNEXTLINE(misc-no-recursion): a base is never an adapter.
 ModelFiles::ModelFiles(ModelLocation location) : location_(std::move(location)) {
+  holds_adapter(location_) ? open_adapter() : open_weights();
+}
+
+void ModelFiles::open_weights() {
   const JsonValue json = read_config(location_);
   config_ = config_from_json(json);
   TensorsByName found = find_tensors(location_, config_.architecture);
   if (config_.has_tied_head) tie_head(found, json, config_, location_.name());
   const ParameterTable table = parameter_table(config_);
-  tensors_.resize(table.entries().size());
   for (const ParameterInfo& parameter : table.entries()) {
     for (const StoredPart& part : stored_parts(config_, parameter))
-      tensors_[parameter.id].parts.push_back(take_tensor(found, part, config_, location_.name()));
+      tensors_[key_of(parameter)].parts.push_back(take_tensor(found, part, config_, location_.name()));
   }
   dismiss_extras(found, config_.architecture, location_.name());
 }
 
-DType ModelFiles::dtype() const { return tensors_.front().dtype(); }
+// NOLINTNEXTLINE(misc-no-recursion): a base is never an adapter.
+void ModelFiles::open_adapter() {
+  const auto adapter = std::make_shared<AdapterFiles>(location_);
+  const Path link = moved_base_link(location_);
+  try {
+    const ModelLocation base(is_folder(link) ? link.string() : adapter->base().name);
+    if (holds_adapter(base)) throw InputError("that is an adapter itself");
+    base_ = std::make_shared<const ModelFiles>(base);
+  } catch (const InputError& error) {
+    throw InputError(
+        "{} holds adapters for {}, which cannot be opened: {}{}", location_.name(), adapter->base().name,
+        error.what(),
+        link.empty() ? "" : fmt::format(". If it has moved, make {} a link to it", link.string()));
+  }
+  config_ = base_->config_;
+  tensors_ = base_->tensors_;
+  const ParameterTable table = parameter_table(config_);
+  for (const ParameterInfo& parameter : table.entries()) {
+    if (parameter.kind != ParameterKind::linear_weight) continue;
+    for (size_t index = 0; const StoredPart& part : stored_parts(config_, parameter))
+      adapter->attach(part, config_.layout, tensors_[key_of(parameter)].parts[index++]);
+  }
+  adapter->require_all_attached();
+  adapter_ = adapter;
+}
+
+DType ModelFiles::dtype() const {
+  const DType first = tensors_.begin()->second.dtype();  // The token table's.
+  for (const auto& [key, values] : tensors_) {
+    for (const FileTensor& tensor : values.parts) {
+      if (tensor.add_adapter || (tensor.stored.shape.size() > 1 && tensor.dtype() != first))
+        return DType::f32;
+    }
+  }
+  return first;
+}
+
+ModelFacts ModelFiles::facts() const {
+  const std::optional<LoraConfig> lora = adapter_ ? adapter_->uniform_lora(config_) : std::nullopt;
+  return {
+      .config = lora ? config_.frozen(lora) : config_, .dtype = base().dtype(), .is_adapter = is_adapter()};
+}
+
+// Adapters record it, so what goes into it must never change. It does not depend on how the files are
+// sharded.
+std::string ModelFiles::identity() const {
+  Checksum checksum;
+  checksum.add(fmt::format("{} {} {}", config_.heads, config_.norm_epsilon,
+                           config_.rotary ? config_.rotary->theta : 0));
+  if (adapter_) checksum.add(checksum_of_file(location_.require(kAdapterWeightsFile)));
+  std::vector<float> chunk(kChunkValues);
+  for (const auto& [key, values] : tensors_) {
+    for (const FileTensor& tensor : values.parts) {
+      for_each_chunk(tensor.stored.count(), [&](int64_t first, int64_t length) {
+        const Tensor bytes{host_tensor(chunk).data, tensor.dtype(), 1, length};
+        tensor.read_as_stored(first, bytes);
+        checksum.add(bytes.data, bytes.bytes());
+      });
+    }
+  }
+  return checksum.hex();
+}
+
+BaseModel ModelFiles::checked_base() const {
+  const ModelLocation& place = base().location_;
+  BaseModel found{place.is_on_hub() ? place.name() : std::filesystem::canonical(place.name()).string(),
+                  base().identity()};
+  if (adapter_ && !adapter_->base().identity.empty() && adapter_->base().identity != found.identity) {
+    throw InputError(
+        "{} holds adapters for {}, and that base has changed since they were trained: its identity was {} "
+        "and is {}. Put the original back",
+        location_.name(), found.name, adapter_->base().identity, found.identity);
+  }
+  return found;
+}
 
 std::shared_ptr<const Tokenizer> ModelFiles::require_tokenizer() const {
   if (auto found = tokenizer()) return found;
@@ -175,6 +286,7 @@ std::shared_ptr<const Tokenizer> ModelFiles::require_tokenizer() const {
 
 std::shared_ptr<const Tokenizer> ModelFiles::tokenizer() const {
   std::shared_ptr<const Tokenizer> found = find_tokenizer(location_.name());
+  if (!found && base_) found = find_tokenizer(base_->location_.name());
   if (found && found->vocab_size() > config_.vocab) {
     throw InputError("{}: the tokenizer has {} tokens but the model only {}", location_.name(),
                      found->vocab_size(), config_.vocab);
@@ -188,17 +300,18 @@ void ModelFiles::load(Backend& backend, const Weights& weights) const {
 }
 
 void ModelFiles::load(Backend& backend, const ParameterTable& table, const Tensor& flat) const {
-  ModelConfig shortened = config_;
-  shortened.context = std::min(config_.context, table.config().context);
-  if (table.config() != shortened) throw InputError("{} does not have the shape asked for", location_.name());
+  ModelConfig own = table.config().lora ? facts().config : config_;
+  own.context = std::min(own.context, table.config().context);
+  if (table.config() != own) throw InputError("{} does not have the shape asked for", location_.name());
   for (const ParameterInfo& parameter : table.entries()) {
-    tensor(parameter).load(backend, 0, flat.slice(parameter.offset, parameter.count()));
+    (own.lora ? adapter_->factor(own, parameter) : tensor(parameter))
+        .load(backend, 0, flat.slice(parameter.offset, parameter.count()));
   }
 }
 
 void ModelFiles::require_finite() const {
   std::vector<float> buffer(kChunkValues);
-  for (const StoredValues& values : tensors_) {
+  for (const auto& [key, values] : tensors_) {
     for (const FileTensor& tensor : values.parts) {
       for_each_chunk(tensor.stored.count(), [&](int64_t first, int64_t length) {
         const std::span chunk = std::span(buffer).first(length);
@@ -212,7 +325,7 @@ void ModelFiles::require_finite() const {
 
 ValueSource ModelFiles::values() const {
   return [tensors = tensors_](const ParameterInfo& parameter, int64_t first, std::span<float> out) {
-    tensors.at(parameter.id).read(first, host_tensor(out));
+    tensors.at(key_of(parameter)).read(first, host_tensor(out));
   };
 }
 

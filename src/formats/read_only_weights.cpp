@@ -6,7 +6,8 @@ namespace gptsmith {
 namespace {
 
 bool can_map(const Traits& traits, const ModelFiles& files, const ParameterTable& table) {
-  return traits.host_memory && std::ranges::all_of(table.entries(), [&](const ParameterInfo& parameter) {
+  return traits.host_memory && !files.is_adapter() &&
+         std::ranges::all_of(table.entries(), [&](const ParameterInfo& parameter) {
            if (files.tensor(parameter).parts.size() > 1) return false;
            const FileTensor& tensor = files.tensor(parameter).parts.front();
            const DType wanted = parameter.is_matrix() ? traits.matrices : DType::f32;

@@ -16,22 +16,33 @@ Json token_ids_for(const ModelConfig& config, const Tokenizer* tokenizer) {
   return {{"bos_token_id", end_of_text}, {"eos_token_id", end_of_text}};
 }
 
-std::string write_model(const Path& folder, const ParameterTable& table, const SaveOptions& options,
-                        const std::function<void(const ParameterInfo&, SafetensorsWriter&)>& write_values) {
+SafetensorsHeader model_header(const ParameterTable& table, DType dtype) {
   SafetensorsHeader header = {.metadata = {{"format", "pt"}}};
   for (const ParameterInfo& parameter : table.entries()) {
     const std::string prefix(
         parameter.role == ParameterRole::head ? "" : body_prefix(table.config().architecture));
     for (const StoredPart& part : stored_parts(table.config(), parameter))
-      header.tensors.push_back(stored_tensor(prefix + part.name, options.dtype, part.shape));
+      header.tensors.push_back(stored_tensor(prefix + part.name, dtype, part.shape));
   }
-  SafetensorsWriter writer(folder / kWeightsFile, header);
+  return header;
+}
+
+std::string write_model(const Path& folder, const ParameterTable& table, const SaveOptions& options,
+                        const std::function<void(const ParameterInfo&, SafetensorsWriter&)>& write_values) {
+  const ModelConfig& config = table.config();
+  SafetensorsWriter writer(folder / weights_file_of(config), config.lora
+                                                                 ? adapter_header(table, options.base)
+                                                                 : model_header(table, options.dtype));
   for (const ParameterInfo& parameter : table.entries()) write_values(parameter, writer);
 
-  const Json token_ids = token_ids_for(table.config(), options.tokenizer);
-  File(folder / "config.json", File::Mode::create)
-      .write(config_json_text(table.config(),
-                              {.dtype = options.dtype, .token_ids = &token_ids, .dropout = options.dropout}));
+  if (config.lora) {
+    File(folder / kAdapterConfigFile, File::Mode::create).write(adapter_config_text(config, options.base));
+  } else {
+    const Json token_ids = token_ids_for(config, options.tokenizer);
+    File(folder / "config.json", File::Mode::create)
+        .write(config_json_text(
+            config, {.dtype = options.dtype, .token_ids = &token_ids, .dropout = options.dropout}));
+  }
   if (options.tokenizer != nullptr) {
     options.tokenizer->save(folder);
     if (const std::string& text = options.tokenizer->vocabulary().sources.generation_config; !text.empty())

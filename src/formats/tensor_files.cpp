@@ -42,6 +42,17 @@ DType FileTensor::dtype() const {
 }
 
 void FileTensor::read(int64_t first, const Tensor& on_host) const {
+  if (!add_adapter) return read_as_stored(first, on_host);
+  std::vector<float> sums;
+  for_each_chunk(on_host.count(), [&](int64_t done, int64_t length) {
+    sums.resize(length);
+    read_as_stored(first + done, host_tensor(sums));
+    add_adapter(first + done, sums);
+    convert(DType::f32, sums.data(), on_host.dtype, on_host.slice(done, length).data, length);
+  });
+}
+
+void FileTensor::read_as_stored(int64_t first, const Tensor& on_host) const {
   const DType type = dtype();
   const int64_t start = stored.offset + first * size_of(type);
   if (type == on_host.dtype) {

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <algorithm>
+#include <functional>
 #include <memory>
 #include <span>
 
@@ -25,6 +26,8 @@ void for_each_chunk(int64_t count, const Visit& visit) {
 struct FileTensor {
   std::shared_ptr<const File> file;
   StoredTensor stored;
+  // Optional: adds an adapter's part to the values from element `first` on, as they are read.
+  std::function<void(int64_t first, std::span<float> values)> add_adapter;
 
   // Throws InputError for any other type.
   DType dtype() const;
@@ -32,6 +35,7 @@ struct FileTensor {
   // Both fill the target with the values from element `first` on, converted to its type.
   void read(int64_t first, const Tensor& on_host) const;
   void load(Backend& backend, int64_t first, const Tensor& on_device) const;
+  void read_as_stored(int64_t first, const Tensor& on_host) const;  // Without any adapter.
 };
 
 // A parameter's values: one tensor, or several end to end.

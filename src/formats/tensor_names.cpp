@@ -2,6 +2,8 @@
 
 #include <fmt/format.h>
 
+#include <array>
+
 #include "core/error.h"
 
 namespace gptsmith {
@@ -34,28 +36,46 @@ RoleNames names_of(ParameterRole role) {
   throw Error("no file has a name for such a parameter");
 }
 
-// Some of a linear layer's outputs.
-struct Outputs {
-  RoleNames names;
-  int64_t count;
-};
-
-// Empty for a parameter that is stored whole.
-std::vector<Outputs> stored_apart(const ModelConfig& config, ParameterRole role) {
-  if (config.architecture == Architecture::gpt2) return {};
-  if (role == ParameterRole::qkv) {
-    return {{{"", "self_attn.q_proj", "attn_q"}, config.heads * config.head_size},
-            {{"", "self_attn.k_proj", "attn_k"}, config.kv_heads * config.head_size},
-            {{"", "self_attn.v_proj", "attn_v"}, config.kv_heads * config.head_size}};
+RoleNames names_of(LinearModule module) {
+  switch (module) {
+    using enum LinearModule;
+      // clang-format off
+    case qkv:           return names_of(ParameterRole::qkv);
+    case query:         return {"",         "self_attn.q_proj", "attn_q"};
+    case key:           return {"",         "self_attn.k_proj", "attn_k"};
+    case value:         return {"",         "self_attn.v_proj", "attn_v"};
+    case attention_out: return names_of(ParameterRole::attention_out);
+    case gate:          return {"",         "mlp.gate_proj",    "ffn_gate"};
+    case up:            return {"mlp.c_fc", "mlp.up_proj",      "ffn_up"};
+    case down:          return names_of(ParameterRole::mlp_down);
+      // clang-format on
   }
-  if (role != ParameterRole::mlp_up) return {};
-  return {{{"", "mlp.gate_proj", "ffn_gate"}, config.mlp_width},
-          {{"", "mlp.up_proj", "ffn_up"}, config.mlp_width}};
+  throw Error("no file has a name for such a module");
+}
+
+// The rows of each of a parameter's tensors, or the values if it is a vector.
+std::vector<std::pair<RoleNames, int64_t>> slices_of(const ModelConfig& config,
+                                                     const ParameterInfo& parameter) {
+  const bool is_adapter = parameter.factor != AdapterFactor::none;
+  const auto modules =
+      is_adapter ? adapted_modules(config, parameter.role) : modules_of(config, parameter.role);
+  if (modules.size() <= 1) {
+    return {{modules.empty() ? names_of(parameter.role) : names_of(modules[0].module),
+             parameter.is_matrix() ? parameter.rows : parameter.columns}};
+  }
+  std::vector<std::pair<RoleNames, int64_t>> slices;
+  slices.reserve(modules.size());
+  for (const ModuleOutputs& module : modules)
+    slices.emplace_back(names_of(module.module),
+                        parameter.factor == AdapterFactor::down ? config.lora.value().rank : module.count);
+  return slices;
 }
 
 std::string full_name(const ParameterInfo& parameter, std::string_view blocks, std::string_view role) {
   const std::string block = parameter.layer ? fmt::format("{}.{}.", blocks, *parameter.layer) : "";
-  return fmt::format("{}{}.{}", block, role, parameter.is_bias ? "bias" : "weight");
+  constexpr auto kFactors = std::to_array<std::string_view>({"", ".lora_A", ".lora_B"});
+  return fmt::format("{}{}{}.{}", block, role, kFactors.at(static_cast<size_t>(parameter.factor)),
+                     parameter.is_bias ? "bias" : "weight");
 }
 
 std::string hugging_face_name(Architecture architecture, const ParameterInfo& parameter,
@@ -67,11 +87,8 @@ std::string hugging_face_name(Architecture architecture, const ParameterInfo& pa
 }  // namespace
 
 std::vector<StoredPart> stored_parts(const ModelConfig& config, const ParameterInfo& parameter) {
-  std::vector<Outputs> slices = stored_apart(config, parameter.role);
-  if (slices.empty())
-    slices.push_back({names_of(parameter.role), parameter.is_matrix() ? parameter.rows : parameter.columns});
   std::vector<StoredPart> parts;
-  for (int64_t first = 0; const auto& [names, length] : slices) {
+  for (int64_t first = 0; const auto& [names, length] : slices_of(config, parameter)) {
     parts.push_back(
         {.name = hugging_face_name(config.architecture, parameter, names),
          .gguf_name = full_name(parameter, "blk", names.gguf),
@@ -85,6 +102,10 @@ std::vector<StoredPart> stored_parts(const ModelConfig& config, const ParameterI
 
 std::string stored_name(Architecture architecture, const ParameterInfo& parameter) {
   return hugging_face_name(architecture, parameter, names_of(parameter.role));
+}
+
+std::string_view module_name(Architecture architecture, LinearModule module) {
+  return architecture == Architecture::gpt2 ? names_of(module).gpt2 : names_of(module).llama;
 }
 
 std::string_view body_prefix(Architecture architecture) {

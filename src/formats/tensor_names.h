@@ -24,6 +24,9 @@ std::vector<StoredPart> stored_parts(const ModelConfig& config, const ParameterI
 // A name for the whole parameter, which is its part's if it has only one.
 std::string stored_name(Architecture architecture, const ParameterInfo& parameter);
 
+// What PEFT calls a module, after the block's own name: self_attn.q_proj, attn.c_attn.
+std::string_view module_name(Architecture architecture, LinearModule module);
+
 // In Hugging Face's files this comes before every name but the head's.
 std::string_view body_prefix(Architecture architecture);
 constexpr std::string_view kHeadName = "lm_head.weight";

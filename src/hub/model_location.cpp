@@ -12,8 +12,11 @@
 namespace gptsmith {
 namespace {
 
-constexpr std::string_view kLockedFile = "config.json";
 constexpr int kMostLooks = 100;  // For a checkpoint of a run that keeps replacing it.
+
+Path config_in(const Path& folder) {
+  return folder / (is_file(folder / kAdapterConfigFile) ? kAdapterConfigFile : "config.json");
+}
 
 // Links are resolved once, so that all files come from one checkpoint even while the run goes on.
 HeldCheckpoint hold_model_folder(const Path& folder) {
@@ -38,7 +41,7 @@ HeldCheckpoint hold_model_folder(const Path& folder) {
 std::shared_ptr<HubRepository> open_hub_model(const std::string& name) {
   auto hub = std::make_shared<HubRepository>(name);
   try {
-    if (hub->file("config.json") || hub->file("tokenizer.json")) return hub;
+    if (hub->file("config.json") || hub->file("tokenizer.json") || hub->file(kAdapterConfigFile)) return hub;
   } catch (const InputError& error) {
     throw InputError("there is no folder {}, and {}", name, error.what());
   } catch (const Error& error) {
@@ -52,10 +55,12 @@ std::shared_ptr<HubRepository> open_hub_model(const std::string& name) {
 
 }  // namespace
 
+bool is_model_folder(const Path& folder) { return is_file(config_in(folder)); }
+
 CheckpointHold hold_checkpoint(const Path& folder) {
   try {
-    if (!is_file(folder / kLockedFile)) return nullptr;
-    auto file = std::make_shared<File>(folder / kLockedFile);
+    if (!is_file(config_in(folder))) return nullptr;
+    auto file = std::make_shared<File>(config_in(folder));
     return file->lock(File::Lock::shared) != false && file->is_at(file->path()) ? file : nullptr;
   } catch (const Error&) {
     return nullptr;
@@ -64,8 +69,7 @@ CheckpointHold hold_checkpoint(const Path& folder) {
 
 std::optional<CheckpointHold> claim_checkpoint(const Path& folder) {
   try {
-    auto file =
-        std::make_shared<File>(folder / kLockedFile, File::Mode::modify);  // As NFS needs for this lock.
+    auto file = std::make_shared<File>(config_in(folder), File::Mode::modify);  // As NFS needs for this lock.
     if (file->lock(File::Lock::exclusive) == false) return std::nullopt;
     return file;
   } catch (const Error&) {
@@ -107,7 +111,7 @@ Path ModelLocation::require(const std::string& file) const {
 }
 
 bool is_run_folder(const Path& folder) {
-  return !is_file(folder / "config.json") && is_folder(folder / "checkpoints");
+  return !is_model_folder(folder) && is_folder(folder / "checkpoints");
 }
 
 Path checkpoint_folder(const Path& run, int64_t step) {
@@ -145,7 +149,7 @@ std::vector<HeldCheckpoint> hold_checkpoints(const Path& run, size_t most) {
     bool has_missed = false;
     for (HeldCheckpoint& one : std::span(all).last(std::min(most, all.size()))) {
       one.hold = hold_checkpoint(one.folder);
-      has_missed |= !one.hold && (is_file(one.folder / kLockedFile) || !is_folder(one.folder));
+      has_missed |= !one.hold && (is_file(config_in(one.folder)) || !is_folder(one.folder));
     }
     if (!has_missed || look == kMostLooks) return all;
     std::this_thread::sleep_for(std::chrono::milliseconds(1));

@@ -12,8 +12,13 @@ namespace gptsmith {
 
 class HubRepository;
 
+constexpr const char* kAdapterConfigFile = "adapter_config.json";
+
+// Whether a folder holds a model, or adapters for one.
+bool is_model_folder(const Path& folder);
+
 // While a reader has one, the run that saved a checkpoint does not rotate it out. It is a shared lock on the
-// checkpoint's config.json, where the file system has locks.
+// checkpoint's config.json or adapter_config.json, where the file system has locks.
 using CheckpointHold = std::shared_ptr<const File>;
 // Null if the checkpoint is going or has gone.
 CheckpointHold hold_checkpoint(const Path& folder);

@@ -31,7 +31,7 @@ Recollection recollect(const BatchQuery& query) {
     const RunRequest settings = read_settings(query.folder / kSettingsFile);
     return {settings,
             {.data = {.order = {.windows = settings.step.batch_tokens.value() /
-                                           settings.step.model.context.value()}}}};
+                                           settings.window_options().context}}}};
   }
   for (auto folder = folders.rbegin(); folder != folders.rend(); ++folder) {
     const Checkpoint checkpoint(*folder);

@@ -29,7 +29,8 @@ std::optional<std::string> fault_of(const Check& check) {
 void add_model(Inspection& inspection, const ModelFiles& files) {
   const ModelConfig& config = files.config();
   const auto tokenizer = files.tokenizer();
-  inspection.say("model", describe_model(config));
+  inspection.say("model", describe_model(files.facts().config));
+  if (files.is_adapter()) inspection.say("base", files.base().location().name());
   inspection.say("weights", name_of(files.dtype()));
   inspection.say("tokenizer", tokenizer ? tokenizer->identity() : "none");
   inspection.json["model"] = {{"parameters", parameter_count(config)},
@@ -43,6 +44,10 @@ void add_model(Inspection& inspection, const ModelFiles& files) {
                               {"vocab_size", config.vocab},
                               {"dtype", name_of(files.dtype())},
                               {"tokenizer", tokenizer ? Json(tokenizer->identity()) : Json()}};
+  if (files.is_adapter()) {
+    inspection.json["model"]["base"] = files.base().location().name();
+    if (const auto fault = fault_of([&] { files.checked_base(); })) inspection.faults.push_back(*fault);
+  }
   if (const auto fault = fault_of([&] { files.require_finite(); })) inspection.faults.push_back(*fault);
 }
 
@@ -207,12 +212,16 @@ Inspection inspect_data(const Path& folder) {
                                  {"val_tokens", dataset.tokens(Split::val)},
                                  {"documents", manifest.documents > 0 ? Json(manifest.documents) : Json()},
                                  {"shards", manifest.shards.size()},
-                                 {"chat", dataset.is_chat()}}};
+                                 {"chat", dataset.is_chat()},
+                                 {"preferences", dataset.has_pairs()}}};
   inspection.say(
       "data", fmt::format("{} training and {} validation tokens", format_count(dataset.tokens(Split::train)),
                           format_count(dataset.tokens(Split::val))));
   if (manifest.documents > 0)
-    inspection.say(dataset.is_chat() ? "chats" : "documents", format_count(manifest.documents));
+    inspection.say(dataset.has_pairs() ? "pairs"
+                   : dataset.is_chat() ? "chats"
+                                       : "documents",
+                   format_count(manifest.documents));
   inspection.say("shards", std::to_string(manifest.shards.size()));
   inspection.say("tokenizer", fmt::format("{}, vocabulary {}", dataset.tokenizer_identity(),
                                           format_count(dataset.vocab_size())));
@@ -224,7 +233,7 @@ Inspection inspect_data(const Path& folder) {
 Inspection inspect_any(const std::string& path) {
   if (holds_run(path)) return inspect_run(path);
   if (is_checkpoint_folder(path)) return inspect_checkpoint(path);
-  if (!is_folder(path) || is_file(Path(path) / "config.json")) return inspect_model(path);
+  if (!is_folder(path) || is_model_folder(path)) return inspect_model(path);
   if (is_data_folder(path)) return inspect_data(path);
   throw InputError("{} is not a model, a checkpoint, a run or a data folder", path);
 }

@@ -1,6 +1,7 @@
 // Tokens on their way into the model.
 #pragma once
 
+#include <array>
 #include <vector>
 
 #include "memory/arena.h"
@@ -8,12 +9,19 @@
 
 namespace gptsmith {
 
+// Two replies to one prompt: the chosen one's sequence, and right after it the rejected one's.
+struct RankedPair {
+  int64_t first_row = 0;
+  std::array<double, 2> reference_losses{};  // Of each reply, summed over its tokens.
+};
+
 // Sequences laid end to end, with no padding. The first three vectors have one entry a token.
 struct Batch {
   std::vector<int32_t> tokens;
   std::vector<int32_t> positions;
   std::vector<int32_t> targets;  // The token that should follow, or kIgnoredTarget.
   std::vector<Sequence> sequences;
+  std::vector<RankedPair> pairs;  // In the order of their rows, where the data is of preferences.
 
   // `count` full sequences of token 0, each token scored. Rehearsals use it, and readers fill it in.
   static Batch blank(int64_t count, int64_t length);

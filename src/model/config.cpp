@@ -1,6 +1,7 @@
 #include "model/config.h"
 
 #include <array>
+#include <cmath>
 
 #include "core/error.h"
 
@@ -23,6 +24,17 @@ ModelConfig ModelConfig::as(Architecture kind) const {
   model.mlp_width = round_up(8 * width / 3, 64);  // Three such matrices weigh as much as GPT-2's two.
   model.biases = {.qkv = kind == Architecture::qwen2, .attention_out = false, .mlp = false};
   model.layout = WeightLayout::out_in;
+  return model;
+}
+
+float LoraConfig::scale() const {
+  return static_cast<float>(alpha / (is_rank_stabilized ? std::sqrt(rank) : static_cast<double>(rank)));
+}
+
+ModelConfig ModelConfig::frozen(const std::optional<LoraConfig>& adapters) const {
+  ModelConfig model = *this;
+  model.is_frozen = true;
+  model.lora = adapters;
   return model;
 }
 

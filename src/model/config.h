@@ -23,6 +23,24 @@ struct Biases {
   bool operator==(const Biases&) const = default;
 };
 
+// A block's linear layers, as files and PEFT tell them apart. GPT-2 has qkv in place of the next three, and
+// no gate.
+enum class LinearModule : uint8_t { qkv, query, key, value, attention_out, gate, up, down };
+
+// Low-rank adapters: each targeted layer's matrix W acts as W + scale B A, where only A and B are trained.
+struct LoraConfig {
+  int64_t rank = 0;
+  double alpha = 0;
+  bool is_rank_stabilized = false;
+  uint32_t targets = 0;  // A bit for each LinearModule.
+
+  static uint32_t bit_of(LinearModule module) { return 1U << static_cast<int>(module); }
+  bool adapts(LinearModule module) const { return (targets & bit_of(module)) != 0; }
+  float scale() const;
+
+  bool operator==(const LoraConfig&) const = default;
+};
+
 // What is left out is as in GPT-2.
 struct ModelConfig {
   int64_t layers = 0;
@@ -44,8 +62,14 @@ struct ModelConfig {
   Biases biases;
   WeightLayout layout = WeightLayout::in_out;
 
+  bool is_frozen = false;  // Whether its own weights have no gradient. With adapters they have none.
+  std::optional<LoraConfig> lora;
+
   // A new model of that architecture, with this one's layers, heads, width, context and vocabulary.
   ModelConfig as(Architecture kind) const;
+
+  // The same model, frozen, with those adapters if any.
+  ModelConfig frozen(const std::optional<LoraConfig>& adapters = {}) const;
 
   // The context to use where none is asked for. Rotary models have positions for far more than a laptop's
   // memory or patience allows.
@@ -61,6 +85,7 @@ struct ModelConfig {
 constexpr int64_t kMaxLayers = 1024;
 constexpr int64_t kMaxWidth = 65536;
 constexpr int64_t kMaxMlpWidth = 4 * kMaxWidth;
+constexpr int64_t kMaxLoraRank = 4096;
 constexpr int64_t kMaxContext = 1 << 20;
 constexpr int64_t kMaxVocab = 1 << 20;
 

@@ -17,7 +17,7 @@ void Head::cross_entropy(const ModelContext& context, const CrossEntropy& call) 
 
 Buffer Head::cross_entropy_backward(Pass& pass, const CrossEntropy& call, float scale) const {
   Buffer d_hidden = pass.take(call.hidden.columns);
-  const Buffer chunk = take_chunk(pass.context(), call);
+  const Chunk chunk = take_chunk(pass.context(), call);
   HeadLoss loss = loss_of(pass.context(), call, chunk);
   loss.scale = scale;
   loss.d_hidden = d_hidden;
@@ -29,19 +29,26 @@ Buffer Head::cross_entropy_backward(Pass& pass, const CrossEntropy& call, float 
   return d_hidden;
 }
 
-Buffer Head::take_chunk(const ModelContext& context, const CrossEntropy& call) const {
+Head::Chunk Head::take_chunk(const ModelContext& context, const CrossEntropy& call) const {
   const RowCount rows{std::min(call.hidden.rows, call.chunk_rows), std::min(call.most_rows, call.chunk_rows)};
-  return context.arena.take(context.backend.traits().activations, rows, padded_vocab(vocab_));
+  const auto take = [&] {
+    return context.arena.take(context.backend.traits().activations, rows, padded_vocab(vocab_));
+  };
+  return {take(), call.teacher_hidden ? take() : Buffer()};
 }
 
-HeadLoss Head::loss_of(const ModelContext& context, const CrossEntropy& call, const Tensor& chunk) const {
+HeadLoss Head::loss_of(const ModelContext& context, const CrossEntropy& call, const Chunk& chunk) const {
   return {.hidden = call.hidden,
           .token_table = context.weights[table_],
           .vocab = vocab_,
           .targets = call.targets,
-          .logits = chunk,
+          .logits = chunk.own,
           .losses = call.losses,
-          .predictions = call.predictions};
+          .predictions = call.predictions,
+          .weights = call.weights,
+          .teacher_hidden = call.teacher_hidden,
+          .teacher_table = call.teacher_table,
+          .teacher_logits = chunk.teachers};
 }
 
 }  // namespace gptsmith

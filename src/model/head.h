@@ -14,12 +14,17 @@ struct CrossEntropy {
   Tensor predictions;                 // Optional.
   int64_t chunk_rows = kHeadGranule;  // How many tokens' logits exist at a time.
   int64_t most_rows = 0;              // As in RowCount.
+  ConstTensor weights;                // These three are optional, and HeadLoss's too.
+  ConstTensor teacher_hidden;
+  ConstTensor teacher_table;
 };
 
 class Head {
  public:
   Head() = default;
   Head(ParameterId table, int64_t vocab) : table_(table), vocab_(vocab) {}
+
+  ParameterId table() const { return table_; }
 
   // [N, padded_vocab(V)] f32
   Buffer logits(const ModelContext& context, const ConstTensor& hidden, int64_t most_rows) const;
@@ -31,8 +36,14 @@ class Head {
   Buffer cross_entropy_backward(Pass& pass, const CrossEntropy& call, float scale) const;
 
  private:
-  Buffer take_chunk(const ModelContext& context, const CrossEntropy& call) const;
-  HeadLoss loss_of(const ModelContext& context, const CrossEntropy& call, const Tensor& chunk) const;
+  // Room for the logits of one chunk of tokens.
+  struct Chunk {
+    Buffer own;
+    Buffer teachers;
+  };
+
+  Chunk take_chunk(const ModelContext& context, const CrossEntropy& call) const;
+  HeadLoss loss_of(const ModelContext& context, const CrossEntropy& call, const Chunk& chunk) const;
 
   ParameterId table_ = 0;  // [V, C]
   int64_t vocab_ = 0;

@@ -2,12 +2,14 @@
 #pragma once
 
 #include "memory/arena.h"
+#include "memory/storage.h"
 #include "model/parameters.h"
 #include "ops/backend.h"
 
 namespace gptsmith {
 
-// It lies in the arena, and is out of date once the weights change.
+// It lies in the arena, and is out of date once the weights change. A frozen model's stays right for a whole
+// run, and has memory of its own.
 class PackedWeights {
  public:
   PackedWeights() = default;  // Holds none.
@@ -16,12 +18,15 @@ class PackedWeights {
 
   // Absent if it holds none for that parameter.
   ConstTensor operator[](ParameterId id) const {
-    if (id >= buffers_.size()) return {};
-    return buffers_[id];
+    if (id >= views_.size()) return {};
+    return views_[id];
   }
+  int64_t own_bytes() const { return lasting_.bytes(); }
 
  private:
-  std::vector<Buffer> buffers_;
+  Buffer passing_;
+  Storage lasting_;
+  WeightViews views_;
 };
 
 }  // namespace gptsmith

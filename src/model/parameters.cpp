@@ -8,11 +8,34 @@
 
 namespace gptsmith {
 
+std::vector<ModuleOutputs> modules_of(const ModelConfig& config, ParameterRole role) {
+  using enum LinearModule;
+  const int64_t queries = config.heads * config.head_size;
+  const int64_t keys = config.kv_heads * config.head_size;
+  if (role == ParameterRole::attention_out) return {{attention_out, 0, config.width}};
+  if (role == ParameterRole::mlp_down) return {{down, 0, config.width}};
+  if (role == ParameterRole::qkv && config.architecture == Architecture::gpt2)
+    return {{qkv, 0, queries + 2 * keys}};
+  if (role == ParameterRole::qkv)
+    return {{query, 0, queries}, {key, queries, keys}, {value, queries + keys, keys}};
+  if (role != ParameterRole::mlp_up) return {};
+  if (!config.has_gated_mlp) return {{up, 0, config.mlp_width}};
+  return {{gate, 0, config.mlp_width}, {up, config.mlp_width, config.mlp_width}};
+}
+
+std::vector<ModuleOutputs> adapted_modules(const ModelConfig& config, ParameterRole role) {
+  std::vector<ModuleOutputs> modules = modules_of(config, role);
+  std::erase_if(modules,
+                [&](const ModuleOutputs& one) { return !config.lora || !config.lora->adapts(one.module); });
+  return modules;
+}
+
 ParameterId ParameterTable::add(ParameterInfo parameter) {
-  parameter.id = entries_.size();
+  parameter.id = ids();
   parameter.group = std::ssize(groups_);
   parameter.padded_rows = std::max(parameter.padded_rows, parameter.rows);
-  return entries_.emplace_back(parameter).id;
+  const bool is_frozen = config_.is_frozen && parameter.factor == AdapterFactor::none;
+  return (is_frozen ? frozen_ : entries_).emplace_back(parameter).id;
 }
 
 LinearLayer ParameterTable::add_linear(const LinearSpec& spec) {
@@ -32,7 +55,32 @@ LinearLayer ParameterTable::add_linear(const LinearSpec& spec) {
                        .layer = spec.layer,
                        .columns = spec.out});
   }
+  linear.needs_input_gradient = !config_.is_frozen || !entries_.empty();
+  if (auto modules = adapted_modules(config_, spec.role); !modules.empty())
+    linear.adapter = add_adapter(spec, std::move(modules));
   return linear;
+}
+
+// B starts at zero, so the model starts as its base. A has the variance of PEFT's uniform values.
+Adapter ParameterTable::add_adapter(const LinearSpec& spec, std::vector<ModuleOutputs> modules) {
+  const LoraConfig& lora = config_.lora.value();
+  const ParameterInfo down{.role = spec.role,
+                           .kind = ParameterKind::linear_weight,
+                           .layer = spec.layer,
+                           .rows = std::ssize(modules) * lora.rank,
+                           .columns = spec.in,
+                           .deviation = 1 / std::sqrt(3 * static_cast<float>(spec.in)),
+                           .is_multiplied = true,
+                           .factor = AdapterFactor::down};
+  ParameterInfo up{.role = spec.role,
+                   .kind = down.kind,
+                   .layer = spec.layer,
+                   .rows = 0,
+                   .columns = lora.rank,
+                   .is_multiplied = true,
+                   .factor = AdapterFactor::up};
+  for (const ModuleOutputs& module : modules) up.rows += module.count;
+  return {add(down), add(up), lora.scale(), std::move(modules)};
 }
 
 Norm ParameterTable::add_norm(ParameterRole role, std::optional<int64_t> layer, int64_t width) {
@@ -60,6 +108,7 @@ ParameterId ParameterTable::add_token_table(ParameterRole role) {
 void ParameterTable::close_group() {
   constexpr int64_t kAlignment = 64;
   const std::span added = std::span(entries_).subspan(closed_entries_);
+  if (added.empty()) return;
   std::ranges::sort(added, {},
                     [](const ParameterInfo& parameter) { return std::pair(parameter.kind, parameter.id); });
   int64_t end = size();
@@ -74,21 +123,24 @@ void ParameterTable::close_group() {
 
 int64_t ParameterTable::count(const std::function<bool(const ParameterInfo&)>& counts) const {
   int64_t total = 0;
-  for (const ParameterInfo& parameter : entries_) {
-    if (!counts || counts(parameter)) total += parameter.count();
+  for (const auto* list : {&entries_, &frozen_}) {
+    for (const ParameterInfo& parameter : *list)
+      total += !counts || counts(parameter) ? parameter.count() : 0;
   }
   return total;
 }
 
 WeightViews ParameterTable::weight_views(
     const std::function<ConstTensor(const ParameterInfo&)>& locate) const {
-  WeightViews views(entries_.size());
-  for (const ParameterInfo& parameter : entries_) views[parameter.id] = locate(parameter);
+  WeightViews views(ids());
+  for (const auto* list : {&entries_, &frozen_}) {
+    for (const ParameterInfo& parameter : *list) views[parameter.id] = locate(parameter);
+  }
   return views;
 }
 
 GradientViews ParameterTable::gradient_views(const Tensor& flat) const {
-  GradientViews views(entries_.size());
+  GradientViews views(ids());
   for (const ParameterInfo& parameter : entries_) views[parameter.id] = parameter.in(flat);
   return views;
 }

@@ -20,7 +20,7 @@ Buffer Pass::norm_backward(const ConstTensor& d_out, const ConstTensor& x, const
 
 void Pass::add_norm_backward(const Tensor& d_residual, const ConstTensor& d_out, const ConstTensor& x,
                              const Norm& norm) {
-  run(norm_backward_of(d_out, x, norm, d_residual, Write::accumulate));
+  if (d_out) run(norm_backward_of(d_out, x, norm, d_residual, Write::accumulate));
 }
 
 LayerNormBackward Pass::norm_backward_of(const ConstTensor& d_out, const ConstTensor& x, const Norm& norm,
@@ -38,11 +38,12 @@ LayerNormBackward Pass::norm_backward_of(const ConstTensor& d_out, const ConstTe
 }
 
 void Pass::linear(Slot& out, const ConstTensor& x, const LinearLayer& layer) {
-  if (claim(out, outputs_of(weight(layer.weight), layer.layout))) run(linear_of(x, layer, out));
+  if (claim(out, outputs_of(weight(layer.weight), layer.layout))) run_linear(linear_of(x, layer, out), layer);
 }
 
 void Pass::linear_gelu(Slot& hidden, Slot& activated, const ConstTensor& x, const LinearLayer& layer) {
   const int64_t columns = outputs_of(weight(layer.weight), layer.layout);
+  if (layer.adapter) linear(hidden, x, layer);  // GELU must wait for its part.
   if (claim(hidden, columns)) {
     claim(activated, columns);
     Linear fused = linear_of(x, layer, hidden);
@@ -59,6 +60,7 @@ void Pass::linear_swiglu(Slot& hidden, Slot& activated, const ConstTensor& x, co
 }
 
 Buffer Pass::swiglu_backward(const ConstTensor& d_out, Slot hidden) const {
+  if (!d_out) return {};
   run(SwiGluBackward{.input = hidden, .d_out = d_out, .d_input = hidden});
   return {std::move(hidden)};
 }
@@ -89,7 +91,7 @@ void Pass::linear_rotate(Slot& before_norms, Slot& qkv, const ConstTensor& x, co
 }
 
 void Pass::rotate_backward(const Tensor& d_qkv, const ConstTensor& before_norms, const Heads& heads) {
-  if (!heads.are_rotated) return;
+  if (!heads.are_rotated || !d_qkv) return;
   RotateBackward rotation{.qkv = before_norms,
                           .table = angles_,
                           .heads = heads.count,
@@ -122,18 +124,78 @@ Buffer Pass::linear_backward(const ConstTensor& d_out, LinearInput x, const Line
 
 Buffer Pass::run_linear_backward(const ConstTensor& d_out, LinearInput x, const LinearLayer& layer,
                                  const ConstTensor& gelu_input) const {
+  if (!d_out) return {};
+  const Buffer d_inner = layer.adapter ? adapter_backward(d_out, x.values_, *layer.adapter) : Buffer();
+  if (!layer.needs_input_gradient) return {};
   Buffer d_x = x.memory_ ? std::move(x.memory_) : take(x.values_.columns);
   run(LinearBackward{.input = x.values_,
                      .weight = weight(layer.weight),
                      .d_out = d_out,
-                     .gelu_input = gelu_input,
+                     .gelu_input = layer.adapter ? ConstTensor{} : gelu_input,
                      .d_input = d_x,
                      .d_weight = gradient(layer.weight),
                      .d_bias = gradient(layer.bias),
                      .write = write(),
                      .packed = packed(layer.weight),
                      .layout = layer.layout});
+  if (!layer.adapter) return d_x;
+  run(LowRankProduct{
+      .left = d_inner, .right = weight(layer.adapter->down), .out = d_x, .write = Write::accumulate});
+  if (gelu_input) run(GeluBackward{.input = gelu_input, .gradient = d_x});
   return d_x;
+}
+
+// With an adapter, each of its modules' outputs then gets its part of inner, times its B'.
+void Pass::run_linear(const Linear& product, const LinearLayer& layer) const {
+  run(product);
+  if (!layer.adapter) return;
+  const Buffer inner = adapter_inner(product.input, *layer.adapter);
+  const ConstTensor up = weight(layer.adapter->up);
+  for (int64_t row = 0, column = 0; const ModuleOutputs& module : layer.adapter->modules) {
+    run(LowRankProduct{.left = inner.slice_columns(column, up.columns),
+                       .right = up.slice_rows(row, module.count),
+                       .transpose_right = true,
+                       .out = product.out.slice_columns(module.first, module.count),
+                       .write = Write::accumulate});
+    row += module.count;
+    column += up.columns;
+  }
+}
+
+// inner = scale x A', [N, modules x rank]. It is cheap enough to compute again for the backward pass.
+Buffer Pass::adapter_inner(const ConstTensor& x, const Adapter& adapter) const {
+  Buffer inner = take(weight(adapter.down).rows);
+  run(LowRankProduct{.left = x,
+                     .right = weight(adapter.down),
+                     .transpose_right = true,
+                     .scale = adapter.scale,
+                     .out = inner});
+  return inner;
+}
+
+// d_B = d_out' inner        d_inner = scale d_out B        d_A = d_inner' x
+// Returns d_inner, which times A is the adapter's part of the input's gradient.
+Buffer Pass::adapter_backward(const ConstTensor& d_out, const ConstTensor& x, const Adapter& adapter) const {
+  Buffer d_inner = take(weight(adapter.down).rows);
+  const Buffer inner = adapter_inner(x, adapter);
+  const ConstTensor up = weight(adapter.up);
+  for (int64_t row = 0, column = 0; const ModuleOutputs& module : adapter.modules) {
+    const ConstTensor d_module = d_out.slice_columns(module.first, module.count);
+    run(LowRankProduct{.left = d_module,
+                       .transpose_left = true,
+                       .right = inner.slice_columns(column, up.columns),
+                       .out = gradient(adapter.up).slice_rows(row, module.count),
+                       .write = write()});
+    run(LowRankProduct{.left = d_module,
+                       .right = up.slice_rows(row, module.count),
+                       .scale = adapter.scale,
+                       .out = d_inner.slice_columns(column, up.columns)});
+    row += module.count;
+    column += up.columns;
+  }
+  run(LowRankProduct{
+      .left = d_inner, .transpose_left = true, .right = x, .out = gradient(adapter.down), .write = write()});
+  return d_inner;
 }
 
 // The residual is added inside the product, unless dropout must come between the two.
@@ -143,7 +205,7 @@ void Pass::add_projection(Slot& out, const ConstTensor& residual, const ConstTen
   Linear product = linear_of(x, projection.linear, out);
   Dropout masking = dropout_of(out, projection.dropout_site, out);
   (masking.rate > 0 ? masking.residual : product.residual) = residual;
-  run(product);
+  run_linear(product, projection.linear);
   if (masking.rate > 0) run(masking);
 }
 
@@ -181,6 +243,7 @@ void Pass::attention(Slot& out, Slot& log_sum_exp, const ConstTensor& qkv, const
 
 Buffer Pass::attention_backward(const ConstTensor& d_out, const ConstTensor& out,
                                 const ConstTensor& log_sum_exp, const ConstTensor& qkv, const Heads& heads) {
+  if (!d_out) return {};
   Buffer d_qkv = take(qkv.columns);
   run(AttentionBackward{.qkv = qkv,
                         .sequences = batch_.sequences,

@@ -96,6 +96,7 @@ class Pass {
                       const Projection& projection);
 
   // Backward. Each takes its output's gradient, writes its parameters' and returns its input's.
+  // Below the first thing that is trained, a gradient is absent, and they do nothing.
 
   Buffer norm_backward(const ConstTensor& d_out, const ConstTensor& x, const Norm& norm);
   // The same, but adds the input's gradient to the residual's.
@@ -139,6 +140,9 @@ class Pass {
   void dropout(const Tensor& values, int64_t site) const;
 
  private:
+  void run_linear(const Linear& product, const LinearLayer& layer) const;
+  Buffer adapter_inner(const ConstTensor& x, const Adapter& adapter) const;
+  Buffer adapter_backward(const ConstTensor& d_out, const ConstTensor& x, const Adapter& adapter) const;
   Linear linear_of(const ConstTensor& x, const LinearLayer& layer, const Tensor& out) const;
   Dropout dropout_of(const ConstTensor& x, int64_t site, const Tensor& out) const;
   LayerNormBackward norm_backward_of(const ConstTensor& d_out, const ConstTensor& x, const Norm& norm,

@@ -15,7 +15,8 @@ const ModelConfig& checked(const ModelConfig& config) {
 
 }  // namespace
 
-// The groups of parameters are the embeddings, each block, and the final norm with an untied head.
+// The groups of parameters are the embeddings, each block, and the final norm with an untied head. With
+// adapters, only the blocks are.
 Transformer::Transformer(const ModelConfig& config) : table_(checked(config)), embedding_(table_, config) {
   table_.close_group();
   for (int64_t layer = 0; layer < config.layers; ++layer) {
@@ -42,31 +43,49 @@ void Transformer::backward(Pass& pass, Tape& tape, Buffer d_hidden,
   const Buffer d_residual = pass.norm_backward(d_hidden, tape.output(), final_norm_);
   d_hidden.reset();
   tape.output().reset();
-  on_group_done(std::ssize(blocks_) + 1);
+  int64_t group = std::ssize(table_.groups());
+  if (!config().is_frozen) on_group_done(--group);
   for (int64_t layer = std::ssize(blocks_) - 1; layer >= 0; --layer) {
     blocks_[layer].backward(pass, tape.restore(pass, layer), d_residual);
-    on_group_done(layer + 1);
+    on_group_done(--group);
   }
+  if (config().is_frozen) return;
   embedding_.backward(pass, d_residual);
-  on_group_done(0);
+  on_group_done(--group);
 }
 
-// A multiplied weight costs 2 in the forward pass, and the backward pass twice the forward.
+// A multiplied weight costs 2 in the forward pass, and the backward pass twice the forward. A frozen one
+// spares one of the three products.
 double Transformer::training_flops_per_token(int64_t context) const {
   int64_t forward = 2 * table_.count(&ParameterInfo::is_multiplied);
   for (const Block& block : blocks_) forward += block.attention.flops_per_token(context);
-  return 3 * static_cast<double>(forward);
+  int64_t spared = 0;
+  for (const ParameterInfo& parameter : table_.frozen())
+    spared += parameter.is_multiplied ? 2 * parameter.count() : 0;
+  return static_cast<double>(3 * forward - spared);
+}
+
+int64_t parameter_count(const ModelConfig& config) {
+  return parameter_table(config).count(
+      [](const ParameterInfo& parameter) { return parameter.factor == AdapterFactor::none; });
+}
+
+int64_t trained_parameter_count(const ModelConfig& config) {
+  return parameter_table(config).count() - (config.is_frozen ? parameter_count(config) : 0);
 }
 
 std::string describe_model(const ModelConfig& config) {
+  const std::string adapters = config.lora ? fmt::format("; LoRA of rank {} trains {}", config.lora->rank,
+                                                         format_short_count(trained_parameter_count(config)))
+                                           : "";
   const bool is_gpt2 = config.architecture == Architecture::gpt2;
   return fmt::format(
-      "{} parameters: {}layers {}, heads {}{}, width {}{}, context {}, vocabulary {}",
+      "{} parameters: {}layers {}, heads {}{}, width {}{}, context {}, vocabulary {}{}",
       format_short_count(parameter_count(config)),
       is_gpt2 ? "" : fmt::format("{}, ", name_of(config.architecture)), config.layers, config.heads,
       config.kv_heads == config.heads ? "" : fmt::format(" ({} key-value)", config.kv_heads), config.width,
       config.mlp_width == 4 * config.width ? "" : fmt::format(", MLP {}", config.mlp_width), config.context,
-      format_count(config.vocab));
+      format_count(config.vocab), adapters);
 }
 
 }  // namespace gptsmith

@@ -51,6 +51,7 @@ inline ParameterTable parameter_table(const ModelConfig& config) { return Transf
 // One line for the user.
 std::string describe_model(const ModelConfig& config);
 
-inline int64_t parameter_count(const ModelConfig& config) { return Transformer(config).parameters().count(); }
+int64_t parameter_count(const ModelConfig& config);  // Without any adapters.
+int64_t trained_parameter_count(const ModelConfig& config);
 
 }  // namespace gptsmith

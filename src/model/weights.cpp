@@ -6,12 +6,19 @@
 
 namespace gptsmith {
 
-Weights::Weights(Backend& backend, const ModelConfig& config)
-    : transformer_(config),
+Weights::Weights(Backend& backend, const ModelConfig& config, FrozenType frozen_type)
+    : Weights(backend, Transformer(config), nullptr, frozen_type) {}
+
+Weights::Weights(Backend& backend, Transformer transformer, std::shared_ptr<const FrozenWeights> frozen,
+                 FrozenType frozen_type)
+    : transformer_(std::move(transformer)),
+      frozen_(frozen ? std::move(frozen)
+                     : std::make_shared<const FrozenWeights>(backend, table(), frozen_type)),
       master_(backend, DType::f32, table().size()),
       low_precision_(backend, backend.traits().matrices,
                      backend.traits().matrices == DType::f32 ? 0 : table().size()),
       views_(table().weight_views([this](const ParameterInfo& parameter) {
+        if (frozen_->holds(parameter)) return (*frozen_)[parameter];
         return parameter.in(parameter.is_matrix() && low_precision_ ? low_precision_ : master_);
       })) {}
 

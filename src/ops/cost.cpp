@@ -30,6 +30,7 @@ Cost measure(const LayerNormBackward& op) {
   return {.bytes = traffic(op.input, op.d_out, op.d_input, op.d_input)};
 }
 Cost measure(const Gelu& op) { return {.bytes = traffic(op.input, op.out)}; }
+Cost measure(const GeluBackward& op) { return {.bytes = traffic(op.input, op.gradient, op.gradient)}; }
 Cost measure(const SwiGlu& op) { return {.bytes = traffic(op.input, op.out)}; }
 Cost measure(const SwiGluBackward& op) { return {.bytes = traffic(op.input, op.d_out, op.d_input)}; }
 Cost measure(const RotaryTable& op) { return {.bytes = traffic(op.out)}; }
@@ -50,7 +51,8 @@ Cost measure(const Linear& op) {
 }
 
 Cost measure(const LinearBackward& op) {
-  return {.flops = 2 * product_flops(op.input.rows, op.input.columns, op.d_out.columns),
+  const double products = (op.d_input ? 1 : 0) + (op.d_weight ? 1 : 0);
+  return {.flops = products * product_flops(op.input.rows, op.input.columns, op.d_out.columns),
           .bytes = traffic(op.input, op.weight, op.d_out, op.d_out, op.gelu_input, op.d_input, op.d_weight,
                            op.d_weight)};
 }
@@ -58,6 +60,11 @@ Cost measure(const LinearBackward& op) {
 Cost measure(const Multiply& op) {
   return {.flops = product_flops(op.out.rows, op.depth(), op.out.columns),
           .bytes = traffic(op.left, op.right, op.addend, op.out)};
+}
+
+Cost measure(const LowRankProduct& op) {
+  return {.flops = product_flops(op.out.rows, op.depth(), op.out.columns),
+          .bytes = traffic(op.left, op.right, op.out)};
 }
 
 Cost measure(const Attention& op) {
@@ -83,12 +90,14 @@ Cost measure(const Logits& op) {
 
 // Each chunk goes through the whole table again, which is what a short chunk costs.
 Cost measure(const HeadLoss& op) {
-  const double products = op.d_hidden ? 3 : 1;
+  const double products = 1 + (op.d_hidden ? 1 : 0) + (op.d_token_table ? 1 : 0);
   const auto chunks = static_cast<double>(divide_up(op.hidden.rows, op.logits.rows));
   const double all_logits = static_cast<double>(op.hidden.rows) * traffic(op.logits.slice_rows(0, 1));
   const double tables = op.d_hidden ? 2 * traffic(op.token_table, op.d_token_table) : traffic(op.token_table);
-  return {.flops = products * product_flops(op.hidden.rows, op.hidden.columns, op.vocab),
-          .bytes = traffic(op.hidden, op.d_hidden) + chunks * tables + 2 * products * all_logits};
+  return {.flops = products * product_flops(op.hidden.rows, op.hidden.columns, op.vocab) +
+                   product_flops(op.hidden.rows, op.teacher_hidden.columns, op.vocab),
+          .bytes = traffic(op.hidden, op.d_hidden) + chunks * (tables + traffic(op.teacher_table)) +
+                   2 * products * all_logits};
 }
 
 Cost measure(const AdamW& op) {
@@ -129,7 +138,9 @@ std::string_view name_of(const Operation& operation) {
                                                            "swiglu_backward",
                                                            "rotary_table",
                                                            "rotate",
-                                                           "rotate_backward"});
+                                                           "rotate_backward",
+                                                           "gelu_backward",
+                                                           "low_rank_product"});
   static_assert(kNames.size() == std::variant_size_v<Operation>);
   return kNames.at(operation.index());
 }

@@ -6,6 +6,9 @@
 // embedding tables have Traits::matrices; biases, gains and all parameter gradients are f32. d_x is the
 // gradient of the loss by x, and has its shape.
 //
+// A back end with Traits::host_memory also reads frozen weights as they are kept: a linear layer's in f32,
+// bf16, f16 or q8, and a token table in bf16. A gradient that is absent is not computed.
+//
 // A ConstTensor is an input and a Tensor an output. All are dense, and an absent optional one is {}.
 // Backend::run() refuses any other shape, type or stride (ops/validation.h). Outputs hold rubbish on entry,
 // and overlap no input unless the comment allows it. A result depends on the arguments alone: not on threads,
@@ -62,7 +65,7 @@ struct LayerNormBackward {
   ConstTensor d_out;
   Tensor d_input;
   Write write_input = Write::accumulate;  // Accumulating joins a branch's gradient to the residual's.
-  Tensor d_gain;
+  Tensor d_gain;                          // Optional, together with d_bias.
   Tensor d_bias;
   Write write = Write::overwrite;  // For d_gain and d_bias.
   NormKind kind = NormKind::layer;
@@ -110,9 +113,9 @@ struct LinearBackward {
   ConstTensor weight;
   ConstTensor d_out;
   ConstTensor gelu_input;  // [N, in], optional: input was its GELU, so d_input is multiplied by the slope.
-  Tensor d_input;          // Overwritten. It may be the same memory as `input`.
-  Tensor d_weight;
-  Tensor d_bias;                   // Optional.
+  Tensor d_input;          // Optional. Overwritten. It may be the same memory as `input`.
+  Tensor d_weight;         // Optional.
+  Tensor d_bias;           // Optional.
   Write write = Write::overwrite;  // For d_weight and d_bias.
   ConstTensor packed;              // Optional, from PackWeight.
   WeightLayout layout = WeightLayout::in_out;
@@ -122,6 +125,12 @@ struct LinearBackward {
 struct Gelu {
   ConstTensor input;
   Tensor out;
+};
+
+// gradient *= the slope of GELU at input
+struct GeluBackward {
+  ConstTensor input;
+  Tensor gradient;
 };
 
 // out = silu(gate) up, where silu(x) = x / (1 + exp(-x))
@@ -187,15 +196,15 @@ struct Rotate {
 };
 
 struct RotateBackward {
-  ConstTensor qkv;  // Rotate's input. It is needed only with gains, as are their gradients.
+  ConstTensor qkv;  // Rotate's input. It is needed only with gains.
   ConstTensor table;
   int64_t heads = 0;
   int64_t kv_heads = heads;
   ConstTensor query_gain;
   ConstTensor key_gain;
   float epsilon = 1e-6F;
-  Tensor d_qkv;  // Comes as the gradient of Rotate's output, and leaves as that of its input.
-  Tensor d_query_gain;
+  Tensor d_qkv;         // Comes as the gradient of Rotate's output, and leaves as that of its input.
+  Tensor d_query_gain;  // Optional, together with d_key_gain.
   Tensor d_key_gain;
   Write write = Write::overwrite;  // For the gains' gradients.
 };
@@ -251,6 +260,7 @@ constexpr int32_t kIgnoredTarget = -1;
 // The head and its cross-entropy, logits.rows tokens at a time, so that all the logits never exist.
 // Rows of token_table from vocab on are zero and take no part; their gradient is zero.
 // With d_hidden present, it also gives the gradients of scale * sum(losses), and the table is fully padded.
+// With a teacher, a scored token's loss is KL(teacher || model), whatever its target.
 struct HeadLoss {
   ConstTensor hidden;       // [N, C]
   ConstTensor token_table;  // [V or padded_vocab(V), C]
@@ -260,11 +270,15 @@ struct HeadLoss {
   Tensor losses;        // [N, 1] f32
   Tensor predictions;   // [N, 1] i32, optional: the first token with the highest logit
   float scale = 0;
-  Tensor d_hidden;  // Overwritten. Optional, together with d_token_table.
-  Tensor d_token_table;
+  Tensor d_hidden;       // Optional. Overwritten.
+  Tensor d_token_table;  // Optional. It needs d_hidden.
   Write write = Write::overwrite;
-  bool allows_int8 = false;  // For the logits, as in Linear. It needs d_hidden.
-  ConstTensor packed;        // Optional, from PackWeight. It needs d_hidden too.
+  bool allows_int8 = false;    // For the logits, as in Linear. It needs d_hidden.
+  ConstTensor packed;          // Optional, from PackWeight. It needs d_hidden too.
+  ConstTensor weights;         // [N, 1] f32, optional: each token's gradient is multiplied by its own.
+  ConstTensor teacher_hidden;  // [N, C']. Optional, together with the next two.
+  ConstTensor teacher_table;   // [V or more, C']
+  Tensor teacher_logits;       // Scratch, like `logits`.
 };
 constexpr int64_t kHeadGranule = 256;
 
@@ -324,6 +338,20 @@ struct Multiply {
   int64_t depth() const { return transpose_left ? left.rows : left.columns; }
 };
 
+// out (+)= scale * left right, where one of the three sizes is a small multiple of an adapter's rank. Either
+// factor may be transposed first. All three may be strided. `out` has the activations' type or f32.
+struct LowRankProduct {
+  ConstTensor left;
+  bool transpose_left = false;
+  ConstTensor right;  // Activations or weights.
+  bool transpose_right = false;
+  float scale = 1;  // Only where it overwrites.
+  Tensor out;
+  Write write = Write::overwrite;
+
+  int64_t depth() const { return transpose_left ? left.rows : left.columns; }
+};
+
 // out = input / (the square root of the sum of all its squares + kNormalizeEpsilon)
 struct Normalize {
   ConstTensor input;  // f32
@@ -340,7 +368,7 @@ struct Blend {
 };
 
 // Copies between tensors of equal count, converting between f32, bf16 and f16 if their types differ.
-// A back end whose Traits::matrices is q8 converts to and from that too.
+// A back end with Traits::host_memory converts to and from q8 too.
 struct Copy {
   ConstTensor source;
   Tensor target;
@@ -350,9 +378,10 @@ struct Zero {
   Tensor target;
 };
 
-using Operation = std::variant<Embed, EmbedBackward, LayerNorm, LayerNormBackward, Linear, LinearBackward,
-                               Gelu, Dropout, Attention, AttentionBackward, CachedAttention, Logits, HeadLoss,
-                               GatherRows, Summarize, AdamW, Multiply, Normalize, Blend, Copy, Zero,
-                               PackWeight, SwiGlu, SwiGluBackward, RotaryTable, Rotate, RotateBackward>;
+using Operation =
+    std::variant<Embed, EmbedBackward, LayerNorm, LayerNormBackward, Linear, LinearBackward, Gelu, Dropout,
+                 Attention, AttentionBackward, CachedAttention, Logits, HeadLoss, GatherRows, Summarize,
+                 AdamW, Multiply, Normalize, Blend, Copy, Zero, PackWeight, SwiGlu, SwiGluBackward,
+                 RotaryTable, Rotate, RotateBackward, GeluBackward, LowRankProduct>;
 
 }  // namespace gptsmith

@@ -90,6 +90,14 @@ class Checker {
     require(value % factor == 0, "{} is {}, and must be a multiple of {}", field, value, factor);
   }
 
+  // The types that these are held to: their own, if the back end reads that.
+  DType weight_type(const ConstTensor& weight) const {
+    return host_memory && (is_float(weight.dtype) || weight.dtype == DType::q8) ? weight.dtype : matrices;
+  }
+  DType table_type(const ConstTensor& table) const {
+    return host_memory && table.dtype == DType::bf16 ? table.dtype : matrices;
+  }
+
   bool is_float(DType dtype) const {
     return dtype == DType::f32 || dtype == DType::bf16 || dtype == DType::f16 || dtype == full;
   }
@@ -116,8 +124,9 @@ void check_arguments(const Checker& check, const Embed& op) {
   const auto [tokens, width] = check.matrix("out", op.out, check.activations);
   check.tensor("tokens", op.tokens, DType::i32, {tokens, 1});
   check.tensor("positions", op.positions, DType::i32, {tokens, 1});
-  check.table("token_table", op.token_table, check.matrices, 1, width);
-  if (op.position_table) check.table("position_table", op.position_table, check.matrices, 1, width);
+  check.table("token_table", op.token_table, check.table_type(op.token_table), 1, width);
+  if (op.position_table)
+    check.table("position_table", op.position_table, check.table_type(op.position_table), 1, width);
 }
 
 void check_arguments(const Checker& check, const EmbedBackward& op) {
@@ -146,21 +155,22 @@ void check_arguments(const Checker& check, const LayerNormBackward& op) {
   check.tensor("gain", op.gain, check.full, {1, shape.columns});
   check.tensor("d_out", op.d_out, check.activations, shape);
   check.tensor("d_input", op.d_input, check.activations, shape);
+  if (!op.d_gain && !op.d_bias) return;
   check.tensor("d_gain", op.d_gain, check.full, {1, shape.columns});
   check_norm_bias(check, "d_bias", op.d_bias, op.kind, shape.columns);
 }
 
 void check_arguments(const Checker& check, const PackWeight& op) {
-  const int64_t width = check.matrix("weight", op.weight, check.matrices).columns;
+  const int64_t width = check.matrix("weight", op.weight, check.weight_type(op.weight)).columns;
   check.at_least("vocab", op.vocab, 0);
-  check.table("weight", op.weight, check.matrices, op.vocab, width);
+  check.table("weight", op.weight, check.weight_type(op.weight), op.vocab, width);
   check.packed(op.packed, op);
 }
 
 // Returns the number of outputs.
 int64_t check_weight(const Checker& check, const ConstTensor& weight, WeightLayout layout, int64_t in) {
-  const auto [rows, columns] = check.matrix("weight", weight, check.matrices);
-  check.tensor("weight", weight, check.matrices,
+  const auto [rows, columns] = check.matrix("weight", weight, check.weight_type(weight));
+  check.tensor("weight", weight, check.weight_type(weight),
                layout == WeightLayout::in_out ? MatrixShape{in, columns} : MatrixShape{rows, in});
   return outputs_of(weight, layout);
 }
@@ -183,8 +193,9 @@ void check_arguments(const Checker& check, const LinearBackward& op) {
   const int64_t out = check_weight(check, op.weight, op.layout, in);
   check.tensor("d_out", op.d_out, check.activations, {tokens, out});
   check.optional("gelu_input", op.gelu_input, check.activations, {tokens, in});
-  check.tensor("d_input", op.d_input, check.activations, {tokens, in});
-  check.tensor("d_weight", op.d_weight, check.full, {op.weight.rows, op.weight.columns});
+  check.optional("d_input", op.d_input, check.activations, {tokens, in});
+  check.require(op.d_weight || !op.d_bias, "d_bias is present without d_weight");
+  check.optional("d_weight", op.d_weight, check.full, {op.weight.rows, op.weight.columns});
   check.optional("d_bias", op.d_bias, check.full, {1, out});
   if (!op.packed) return;
   const bool forward_is_int8 =
@@ -196,6 +207,11 @@ void check_arguments(const Checker& check, const LinearBackward& op) {
 
 void check_arguments(const Checker& check, const Gelu& op) {
   check.tensor("out", op.out, check.activations, check.matrix("input", op.input, check.activations));
+}
+
+void check_arguments(const Checker& check, const GeluBackward& op) {
+  check.tensor("gradient", op.gradient, check.activations,
+               check.matrix("input", op.input, check.activations));
 }
 
 void check_arguments(const Checker& check, const SwiGlu& op) {
@@ -259,6 +275,7 @@ void check_arguments(const Checker& check, const RotateBackward& op) {
   const MatrixShape gain = check_rotation(check, op, op.d_qkv);
   if (!op.query_gain) return;
   check.tensor("qkv", op.qkv, check.activations, {op.d_qkv.rows, op.d_qkv.columns});
+  if (!op.d_query_gain && !op.d_key_gain) return;
   check.tensor("d_query_gain", op.d_query_gain, check.full, gain);
   check.tensor("d_key_gain", op.d_key_gain, check.full, gain);
 }
@@ -319,7 +336,7 @@ void check_arguments(const Checker& check, const CachedAttention& op) {
 void check_arguments(const Checker& check, const Logits& op) {
   const auto [tokens, width] = check.matrix("hidden", op.hidden, check.activations);
   check.at_least("vocab", op.vocab, 1);
-  check.table("token_table", op.token_table, check.matrices, op.vocab, width);
+  check.table("token_table", op.token_table, check.table_type(op.token_table), op.vocab, width);
   check.tensor("out", op.out, check.full, {tokens, padded_vocab(op.vocab)});
 }
 
@@ -327,7 +344,7 @@ void check_arguments(const Checker& check, const HeadLoss& op) {
   const auto [tokens, width] = check.matrix("hidden", op.hidden, check.activations);
   check.at_least("vocab", op.vocab, 1);
   const int64_t padded = padded_vocab(op.vocab);
-  check.table("token_table", op.token_table, check.matrices, op.vocab, width);
+  check.table("token_table", op.token_table, check.table_type(op.token_table), op.vocab, width);
   check.tensor("targets", op.targets, DType::i32, {tokens, 1});
   check.table("logits", op.logits, check.activations, 1, padded);
   check.require(op.logits.rows == tokens || op.logits.rows % kHeadGranule == 0,
@@ -335,11 +352,19 @@ void check_arguments(const Checker& check, const HeadLoss& op) {
                 tokens, kHeadGranule);
   check.tensor("losses", op.losses, check.full, {tokens, 1});
   check.optional("predictions", op.predictions, DType::i32, {tokens, 1});
+  check.optional("weights", op.weights, check.full, {tokens, 1});
+  if (op.teacher_hidden || op.teacher_table || op.teacher_logits) {
+    check.tensor("teacher_hidden", op.teacher_hidden, check.activations, {tokens, op.teacher_table.columns});
+    check.table("teacher_table", op.teacher_table, check.table_type(op.teacher_table), op.vocab,
+                op.teacher_hidden.columns);
+    check.tensor("teacher_logits", op.teacher_logits, check.activations, {op.logits.rows, padded});
+    check.require(!op.predictions && !op.weights, "a teacher goes with neither predictions nor weights");
+  }
   if (!op.d_hidden && !op.d_token_table && !op.allows_int8 && !op.packed) return;
   if (op.packed) check.packed(op.packed, {op.token_table, op.vocab, op.allows_int8});
-  check.tensor("token_table", op.token_table, check.matrices, {padded, width});
+  check.tensor("token_table", op.token_table, check.table_type(op.token_table), {padded, width});
   check.tensor("d_hidden", op.d_hidden, check.activations, {tokens, width});
-  check.tensor("d_token_table", op.d_token_table, check.full, {padded, width});
+  check.optional("d_token_table", op.d_token_table, check.full, {padded, width});
 }
 
 void check_arguments(const Checker& check, const GatherRows& op) {
@@ -382,6 +407,24 @@ void check_arguments(const Checker& check, const Multiply& op) {
   check.tensor("out", op.out, check.activations, shape);
 }
 
+void check_arguments(const Checker& check, const LowRankProduct& op) {
+  const auto dense = [](ConstTensor view) {
+    view.stride = std::min(view.stride, view.columns);
+    return view;
+  };
+  const auto oriented = [](bool is_transposed, int64_t rows, int64_t columns) {
+    return is_transposed ? MatrixShape{columns, rows} : MatrixShape{rows, columns};
+  };
+  const auto [rows, columns] =
+      check.matrix("out", dense(op.out), op.out.dtype == check.full ? check.full : check.activations);
+  check.tensor("left", dense(op.left), check.activations, oriented(op.transpose_left, rows, op.depth()));
+  check.tensor("right", dense(op.right),
+               op.right.dtype == check.matrices ? check.matrices : check.activations,
+               oriented(op.transpose_right, op.depth(), columns));
+  check.require(op.scale == 1 || op.write == Write::overwrite,
+                "scale is {}, and must be 1 where it accumulates", op.scale);
+}
+
 void check_arguments(const Checker& check, const Normalize& op) {
   check.tensor("out", op.out, check.activations, check.matrix("input", op.input, check.full));
 }
@@ -398,7 +441,9 @@ void check_arguments(const Checker& check, const Copy& op) {
     check.multiple("the length of a target or source in q8", op.source.count(), kQ8Block);
   }
   if (op.source.dtype == op.target.dtype) return;
-  const auto converts = [&](DType dtype) { return check.is_float(dtype) || dtype == check.matrices; };
+  const auto converts = [&](DType dtype) {
+    return check.is_float(dtype) || dtype == check.matrices || (check.host_memory && dtype == DType::q8);
+  };
   check.type("source", op.source.dtype, converts(op.source.dtype), "target's type, or one that converts");
   check.type("target", op.target.dtype, converts(op.target.dtype), "source's type, or one that converts");
 }

@@ -31,6 +31,7 @@ MemoryPlan MemoryEstimator::measure(const MemoryLayout& layout) {
   Arena arena;
   backend_.reset();
   const PackedWeights packed = trainer_.pack_weights(arena, layout);
+  plan.weights_bytes += packed.own_bytes();
   plan.footprint.include({.workspace_bytes = backend_.workspace_bytes()});
 
   // Micro-batches come in at most three sizes: the full one, and what is left of a longer and a shorter lane.

@@ -111,8 +111,8 @@ int64_t most_micro_batch_tokens(MemoryEstimator& estimator) {
 // Packed weights save a few percent, less than anything else that memory buys, so they get what is left.
 MemoryPlan with_packed_weights(MemoryEstimator& estimator, const MemoryPlan& plan, int64_t budget) {
   const StepConfig& config = estimator.config();
-  const bool repeats =
-      config.most_lane_windows() > plan.layout.micro_batch || config.lanes > estimator.ranks();
+  const bool repeats = config.model.is_frozen || config.most_lane_windows() > plan.layout.micro_batch ||
+                       config.lanes > estimator.ranks();
   if (!repeats || !estimator.traits().packed_floats) return plan;
   MemoryLayout layout = plan.layout;
   layout.packs_weights = true;

@@ -114,6 +114,9 @@ Markup curve_charts(std::span<const RunView> runs) {
   add_by_source("epochs/", "Epochs of ");
   add({.title = "HellaSwag, acc_norm", .baselines = hellaswag_baselines(runs)},
       {"hellaswag_acc_norm", "hellaswag_nanogpt_acc_norm"});
+  add({.title = "Rewards of the chosen and the rejected replies"}, {"reward_chosen", "reward_rejected"});
+  add({.title = "Margin of the rewards"}, {"margin", "val_margin"});
+  add({.title = "Pairs that are ranked rightly"}, {"accuracy", "val_accuracy"});
   add({.title = "Learning rate"}, {"lr"});
   add({.title = "Gradient norm", .is_logarithmic = true}, {"grad_norm"});
   add({.title = "Tokens a second"}, {"tokens_per_s"});

@@ -4,6 +4,7 @@
 
 #include "checkpoint/run_folder.h"
 #include "core/error.h"
+#include "io/files.h"
 #include "report/chart.h"
 #include "report/sections.h"
 
@@ -104,7 +105,7 @@ Markup pictures_of(const PositionTable& table) {
 Markup position_pictures(const RunView& run) {
   try {
     const std::vector<HeldCheckpoint> held = hold_checkpoints(run.folder, 1);
-    if (held.empty()) return {};
+    if (held.empty() || is_file(held.back().folder / kAdapterConfigFile)) return {};
     const ModelFiles model = Checkpoint(held.back().folder).model();
     return model.config().rotary ? Markup() : pictures_of(read_positions(model, held.back().step));
   } catch (const Error& error) {

@@ -44,7 +44,7 @@ RunPlan plan_benchmark(const BenchmarkRequest& request, Runtime& runtime) {
   const MachineFacts machine = open_machine(runtime, request.step);
   const std::optional<std::string>& from = request.step.model.from;
   const InputFacts inputs =
-      from ? input_facts(nullptr, model_config(*from)) : InputFacts{.vocab = request.vocab};
+      from ? input_facts(nullptr, model_facts(*from)) : InputFacts{.vocab = request.vocab};
   if (from) request.given.note_idle("vocab", compose("the vocabulary is that of [[from]]"));
   const RunRequest unwatched{.length = {.steps = request.untimed_steps + request.steps},
                              .step = request.step,
@@ -65,6 +65,12 @@ BenchmarkResult run_benchmark(const BenchmarkRequest& request, const RunPlan& pl
   Trainer trainer(backend, runtime.cluster(), config);
   WorkingMemory memory(backend, plan.memory.footprint);
   trainer.weights().initialize(backend, config.seed, runtime.threads());
+  trainer.weights().fill_frozen(
+      backend, [](const ParameterInfo& parameter, int64_t first, std::span<float> out) {
+        std::ranges::fill(out, parameter.mean);
+        if (parameter.deviation > 0)
+          RandomStream(parameter.id, Purpose::benchmark).fill_normal(first, parameter.deviation, out);
+      });
   backend.finish();
 
   BenchmarkResult result{.start_seconds = clock.seconds()};

@@ -21,14 +21,15 @@ std::string describe_arithmetic(const DeviceDescription& device, const MemoryLay
 }  // namespace
 
 Checkpointer::Checkpointer(Runtime& runtime, const RunPlan& plan, const Path& folder, TrainingTensors tensors,
-                           std::shared_ptr<const Tokenizer> tokenizer)
+                           std::shared_ptr<const Tokenizer> tokenizer, BaseModel base)
     : communicator_(runtime.communicator()),
       config_(plan.config),
       arithmetic_(describe_arithmetic(runtime.backend().describe(), plan.memory.layout)),
       contents_{.tensors = std::move(tensors),
                 .settings = settings_text(plan.stored_request()),
                 .tokenizer = std::move(tokenizer),
-                .dropout = config_.step.update.dropout},
+                .dropout = config_.step.update.dropout,
+                .base = std::move(base)},
       folder_(folder),
       writer_(runtime.backend(), communicator_, RunFolder(folder)) {}
 

@@ -21,7 +21,7 @@ class Checkpointer {
  public:
   // `tokenizer` may be null.
   Checkpointer(Runtime& runtime, const RunPlan& plan, const Path& folder, TrainingTensors tensors,
-               std::shared_ptr<const Tokenizer> tokenizer);
+               std::shared_ptr<const Tokenizer> tokenizer, BaseModel base);
 
   const SaveState& state() const { return state_; }
   // Call when the run has started from, or gone back to, `checkpoint`. Null stands for its initial weights.

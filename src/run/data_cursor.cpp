@@ -55,8 +55,13 @@ WindowReader DataCursor::reader(int64_t number) const {
     const auto part = [&](std::vector<int32_t>& values) {
       return std::span(values).subspan(place * step_.context, step_.context);
     };
+    std::vector<PairPlace> pairs;
     windows_.read(first + index, state_.order.source_starts,
-                  {part(batch.tokens), part(batch.targets), part(batch.positions)});
+                  {part(batch.tokens), part(batch.targets), part(batch.positions), &pairs});
+    for (const PairPlace& pair : pairs) {
+      batch.pairs.push_back({place * step_.context + pair.first,
+                             {reference_losses_[2 * pair.index], reference_losses_[2 * pair.index + 1]}});
+    }
   };
 }
 

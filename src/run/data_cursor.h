@@ -10,7 +10,9 @@ namespace gptsmith {
 // Where a run is in its data.
 class DataCursor {
  public:
-  DataCursor(const MixedWindows& windows, const StepConfig& step) : windows_(windows), step_(step) {}
+  DataCursor(const MixedWindows& windows, const StepConfig& step,
+             std::span<const double> reference_losses = {})
+      : windows_(windows), step_(step), reference_losses_(reference_losses) {}
 
   DataPosition state() const;
   int64_t batch() const { return state_.batch; }
@@ -32,6 +34,7 @@ class DataCursor {
 
   const MixedWindows& windows_;
   const StepConfig& step_;
+  std::span<const double> reference_losses_;  // Two for each pair, where the data is of preferences.
   DataPosition state_;
 };
 

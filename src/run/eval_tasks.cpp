@@ -49,8 +49,9 @@ std::vector<NamedTask> load_eval_tasks(const RunConfig& config, const TaskLoadin
     try {
       DeferredFailure failure;
       failure.attempt([&] {
-        named.task = load_within(settings, {loading.tokenizer, config.step.model.vocab, config.step.context,
-                                            loading.most_bytes - bytes_of(tasks)});
+        named.task =
+            load_within(settings, {loading.tokenizer, config.step.model.vocab, config.step.sequence_length(),
+                                   loading.most_bytes - bytes_of(tasks)});
       });
       failure.raise_on_all(communicator);
       tasks.push_back(std::move(named));

@@ -5,6 +5,7 @@
 #include "core/error.h"
 #include "core/units.h"
 #include "eval/likelihood.h"
+#include "eval/preferences.h"
 #include "eval/scorer.h"
 #include "infer/generate.h"
 
@@ -32,7 +33,8 @@ void try_to(std::string_view what, const HookContext& context, const std::functi
 // A plan has room to score one window at a time. This scores more at once where the steps have left room.
 class ScoringHook : public Hook {
  public:
-  explicit ScoringHook(const RunConfig& config) : config_(config), options_{.context = config.step.context} {}
+  explicit ScoringHook(const RunConfig& config)
+      : config_(config), options_{.context = config.step.sequence_length()} {}
 
   Footprint footprint(const Traits& traits) const final {
     return footprint_at(traits, {.context = options_.context});
@@ -57,9 +59,12 @@ class ScoringHook : public Hook {
   virtual void load(const Mixture& data) = 0;
 
   // The ranks share the work, and all get the result.
-  Report score(const Task& task, const Model& model, const HookContext& context) const {
+  std::vector<Outcome> outcomes_of(const Task& task, const Model& model, const HookContext& context) const {
     const auto on_progress = [&](int64_t /*items*/) { break_off_if_asked(context); };
-    return task.report(Scorer(model, options_).score(task, context.communicator, on_progress));
+    return Scorer(model, options_).score(task, context.communicator, on_progress);
+  }
+  Report score(const Task& task, const Model& model, const HookContext& context) const {
+    return task.report(outcomes_of(task, model, context));
   }
 
  private:
@@ -73,7 +78,8 @@ class ScoringHook : public Hook {
 };
 
 // The loss on the same validation tokens each time, whatever the seed, the micro-batch or the ranks. A
-// mixture's is the mean of its sources' losses by their shares, and they have equal parts of the tokens.
+// mixture's is the mean of its sources' losses by their shares, and they have equal parts of the tokens. On
+// preferences it is DPO's loss. With a teacher it is still the next token's.
 class ValidationHook final : public ScoringHook {
  public:
   using ScoringHook::ScoringHook;
@@ -104,7 +110,9 @@ class ValidationHook final : public ScoringHook {
     const int64_t tokens =
         divide_up(std::min<int64_t>(config().watch.eval_tokens, 1e18), std::ssize(data.sources()));
     for (const Mixture::Source& source : data.sources()) {
-      if (source.dataset.tokens(Split::val) > 1) {
+      if (source.dataset.has_pairs()) {
+        load_pairs(source, tokens);
+      } else if (source.dataset.tokens(Split::val) > 1) {
         parts_.push_back({source, loss_task(source.dataset, Split::val, config().step.context, tokens)});
       } else if (is_mixed_) {
         notice("{} has no validation split, so it has no part in the validation loss",
@@ -113,7 +121,28 @@ class ValidationHook final : public ScoringHook {
     }
   }
 
+  // The first ones, until they have that many tokens.
+  void load_pairs(const Mixture::Source& source, int64_t tokens) {
+    const auto pairs =
+        std::make_shared<const Pairs>(source.dataset, Split::val, config().step.sequence_length());
+    int64_t count = 0;
+    while (count < pairs->size() && tokens > 0) tokens -= pairs->tokens_in(count++);
+    if (count > 0) parts_.push_back({source, std::make_unique<PreferenceTask>(pairs, count)});
+  }
+
+  ValidationLoss measure_pairs(const Model& model, const HookContext& context) const {
+    const std::vector<Outcome> outcomes = outcomes_of(*parts_[0].task, model, context);
+    const Report report =
+        PreferenceTask::preference_report(outcomes, context.reference_losses, config().step.dpo_beta.value());
+    ValidationLoss result{
+        .loss = report.figures[2].value,
+        .figures = {{"accuracy", report.figures[0].value}, {"margin", report.figures[1].value}}};
+    for (const Outcome& outcome : outcomes) result.tokens += static_cast<int64_t>(outcome.tokens);
+    return result;
+  }
+
   ValidationLoss measure(const Model& model, const HookContext& context) const {
+    if (config().step.dpo_beta) return measure_pairs(model, context);
     ValidationLoss result;
     double shares = 0;
     for (const auto& [source, task] : parts_) {

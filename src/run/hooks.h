@@ -21,7 +21,8 @@ struct HookContext {
   Communicator& communicator;
   Metrics& metrics;
   BestLoss& best_loss;
-  const Interrupts& interrupts;  // A request to stop breaks a hook off.
+  const Interrupts& interrupts;              // A request to stop breaks a hook off.
+  std::span<const double> reference_losses;  // On the validation pairs, in a run of preferences.
 };
 
 // Every rank makes the same calls in the same order.

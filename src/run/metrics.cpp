@@ -19,6 +19,7 @@ void Metrics::step(const StepReport& report, const BySource& epochs) {
                  {"grad_norm", report.stats.norm},
                  {"step_s", report.seconds},
                  {"tokens_per_s", report.tokens_per_s}};
+  for (const auto& [name, mean] : report.stats.figures) fields[name] = mean;
   for (const auto& [name, count] : epochs) fields["epochs/" + name] = count;
   record(report.step, std::move(fields));
 }
@@ -30,6 +31,10 @@ void Metrics::validation(int64_t step, const ValidationLoss& result) {
   for (const auto& [name, loss] : result.by_source) {
     fields["val_loss/" + name] = loss;
     parts += fmt::format("{} {} {:.4f}", parts.empty() ? ":" : ",", name, loss);
+  }
+  for (const auto& [name, value] : result.figures) {
+    fields["val_" + name] = value;
+    parts += fmt::format(", {} {:.4f}", name, value);
   }
   notice("step {}  validation loss {:.4f} on {} tokens{}", step, result.loss, format_count(result.tokens),
          parts);

@@ -21,6 +21,7 @@ struct ValidationLoss {
   double loss = 0;
   int64_t tokens = 0;
   BySource by_source;
+  std::vector<std::pair<std::string, double>> figures;  // Others. Each is logged as val_NAME.
 };
 
 class Metrics {

@@ -18,11 +18,17 @@ std::string pinned_model(const std::string& name) {
   return is_folder(name) ? std::filesystem::canonical(ModelLocation(name).name()).string() : name;
 }
 
-void pin_paths(RunRequest& settings) {
+void pin_paths(RunRequest& settings, const std::optional<RunRequest>& stored) {
   if (settings.data) settings.data = absolute_if_present(*settings.data);
   for (std::string& source : settings.mix)
     source = absolute_if_present(parse_source(source).folder) + source.substr(source.rfind('='));
-  if (std::optional<std::string>& from = settings.step.model.from) from = pinned_model(*from);
+  const auto pin = [](std::optional<std::string>& model, const std::optional<std::string>& earlier) {
+    if (model && (model != earlier || !model->starts_with('/'))) model = pinned_model(*model);
+  };
+  const RunRequest earlier = stored.value_or(RunRequest());
+  pin(settings.step.model.from, earlier.step.model.from);
+  pin(settings.objective.teacher, earlier.objective.teacher);
+  pin(settings.objective.reference, earlier.objective.reference);
   for (std::string& task : settings.watch.eval_tasks) {
     const size_t path = task.find('=') + 1;
     if (path > 0) task = task.substr(0, path) + absolute_if_present(task.substr(path));

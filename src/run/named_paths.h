@@ -10,7 +10,8 @@ namespace gptsmith {
 std::string pinned_model(const std::string& name);
 
 // Makes the paths absolute, and pins the model to start from.
-void pin_paths(RunRequest& settings);
+// A model's name that the run has stored stays as it is, even if it has become a link.
+void pin_paths(RunRequest& settings, const std::optional<RunRequest>& stored);
 
 // Whether a model that is given now may be the one that was pinned as `pinned`.
 bool may_be_same_model(const std::string& given, const std::string& pinned);

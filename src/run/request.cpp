@@ -8,6 +8,7 @@ namespace gptsmith {
 void StepSettings::declare(SettingTable& table) {
   using enum Effect;
   model.declare(table);
+  lora.declare(table);
 
   table.section("Batch");
   table.count("batch-tokens", batch_tokens, "Tokens in a whole step, a multiple of the context")
@@ -57,6 +58,27 @@ void StepSettings::declare(SettingTable& table) {
       .choice("forward-precision", forward, {"int16", "int8"},
               "With [[precision=int8]], that of the forward pass; by default int16 with [[from]], else int8")
       .affects(mathematics)
+      .since_version(2);
+}
+
+void ObjectiveSettings::declare(SettingTable& table) {
+  using enum Effect;
+  table.section("Distillation and DPO");
+  table.text("teacher", teacher, "Learn this model's distribution over each next token")
+      .shown_as("MODEL")
+      .affects(mathematics)
+      .per_rank()
+      .since_version(2);
+  table.number("dpo-beta", dpo_beta, "On preferences, how strongly to hold to the reference (default: 0.1)")
+      .between(1e-6, 1e3)
+      .affects(mathematics)
+      .since_version(2);
+  table
+      .text("reference", reference,
+            "On preferences, the model that rewards are measured from (default: [[from]])")
+      .shown_as("MODEL")
+      .affects(mathematics)
+      .per_rank()
       .since_version(2);
 }
 
@@ -231,6 +253,7 @@ void RunRequest::declare(SettingTable& table) {
   length.declare(table);
   rate.declare(table);
   step.declare(table);
+  objective.declare(table);
   watch.declare(table);
   saving.declare(table);
   guards.declare(table);
@@ -253,9 +276,10 @@ Schedule RunRequest::schedule() const {
 }
 
 WindowOptions RunRequest::window_options() const {
-  return {.context = step.model.context.value(),
+  return {.context = step.model.context.value() * (objective.dpo_beta ? 2 : 1),
           .seed = static_cast<uint64_t>(step.seed),
-          .shuffle = shuffle == Shuffle::full};
+          .shuffle = shuffle == Shuffle::full,
+          .holds_pairs = objective.dpo_beta.has_value()};
 }
 
 }  // namespace gptsmith

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "data/mixture.h"
+#include "formats/lora_settings.h"
 #include "formats/model_settings.h"
 #include "plan/budget.h"
 #include "runtime/device_settings.h"
@@ -18,6 +19,7 @@ enum class ForwardPrecision : uint8_t { int16, int8 };
 // What one step is. A benchmark needs no more.
 struct StepSettings {
   ModelSettings model;
+  LoraSettings lora;
   std::optional<int64_t> batch_tokens;
   std::optional<int64_t> lanes;
   std::optional<int64_t> ranks;
@@ -28,6 +30,15 @@ struct StepSettings {
   MemorySettings memory;
   DeviceSettings device{.trains = true};
   std::optional<ForwardPrecision> forward;  // Where the precision is int8.
+
+  void declare(SettingTable& table);
+};
+
+// What is learnt, where that is not the next token.
+struct ObjectiveSettings {
+  std::optional<std::string> teacher;
+  std::optional<double> dpo_beta;  // Once settled, it is set just where the data is of preferences.
+  std::optional<std::string> reference;
 
   void declare(SettingTable& table);
 };
@@ -112,6 +123,7 @@ struct RunRequest {
   LengthSettings length;
   RateSettings rate;
   StepSettings step;
+  ObjectiveSettings objective;
   WatchSettings watch;
   SaveSettings saving;
   GuardSettings guards;

@@ -7,6 +7,7 @@
 
 #include "core/error.h"
 #include "core/units.h"
+#include "eval/preferences.h"
 
 namespace gptsmith {
 namespace {
@@ -21,6 +22,8 @@ constexpr double kReferenceRate = 6e-4;
 constexpr double kReferenceWidth = 768;
 constexpr int64_t kReferenceWarmup = 715;
 constexpr int64_t kReferenceInterval = 250;
+
+constexpr double kLoraRate = 3e-4;  // An adapter starts from nothing, so it wants more than its base would.
 
 double as_real(int64_t value) { return static_cast<double>(value); }
 
@@ -76,12 +79,60 @@ int64_t default_windows(const StepConfig& step, std::optional<double> run_tokens
   return round_up(static_cast<int64_t>(windows), step.lanes);
 }
 
-StepConfig resolve_batch(StepSettings& settings, const ModelConfig& model, std::optional<double> run_tokens,
+void settle_objective(ObjectiveSettings& objective, const ModelSettings& model, const InputFacts& inputs) {
+  if (!inputs.has_pairs) {
+    // A plan has no data to go by.
+    if (inputs.train_tokens || !objective.dpo_beta) objective = {.teacher = objective.teacher};
+    return;
+  }
+  fill(objective.dpo_beta, kUsualDpoBeta);
+  if (objective.teacher)
+    throw InputError("the data holds preferences, which train by DPO; leave out [[teacher]]");
+  if (!model.from && !objective.reference)
+    throw InputError(
+        "the data holds preferences, and DPO needs a trained model to start from; add [[from=MODEL]]");
+}
+
+// A new student takes its teacher's vocabulary, which may have more rows than the tokenizer has tokens.
+ModelConfig settle_model(RunRequest& settings, const InputFacts& inputs) {
+  ModelSettings& shape = settings.step.model;
+  const std::optional<ModelFacts>& teacher = inputs.teacher;
+  std::optional<ModelConfig> base;
+  if (inputs.pretrained) {
+    base = inputs.pretrained->config;
+    base->lora.reset();
+    base->is_frozen = false;
+  }
+  const int64_t usual_context = base ? base->usual_context() : default_size().context;
+  if (teacher && teacher->config.context < usual_context) fill(shape.context, teacher->config.context);
+  const bool follows_teacher =
+      teacher && !base && (teacher->config.vocab > inputs.vocab || !inputs.train_tokens);
+  const ModelConfig model = shape.settle(base, follows_teacher ? teacher->config.vocab : inputs.vocab);
+  if (teacher && teacher->config.vocab != model.vocab) {
+    throw InputError("[[teacher]] has a vocabulary of {}, and the model {}; they must share one",
+                     teacher->config.vocab, model.vocab);
+  }
+  if (teacher && teacher->config.context < shape.context)
+    throw InputError("[[teacher]] reads only {0} tokens at once; use [[context={0}]]",
+                     teacher->config.context);
+  return settings.step.lora.settle(model, inputs.pretrained);
+}
+
+StepConfig resolve_batch(RunRequest& request, const ModelConfig& model, std::optional<double> run_tokens,
                          const Environment& environment) {
+  StepSettings& settings = request.step;
+  const InputFacts& inputs = environment.inputs;
   StepConfig step{.model = model,
-                  .context = settings.model.context.value(),
+                  .context = request.window_options().context,
                   .seed = static_cast<uint64_t>(settings.seed),
-                  .update = settings.update};
+                  .update = settings.update,
+                  .frozen_type = {.stored = inputs.pretrained ? inputs.pretrained->dtype : DType::f32,
+                                  .is_q8 = settings.lora.base_weights == LoraSettings::BaseWeights::q8},
+                  .dpo_beta = request.objective.dpo_beta};
+  if (inputs.teacher) {
+    step.teacher = inputs.teacher->config.frozen();
+    step.teacher_type.stored = inputs.teacher->is_adapter ? DType::f32 : inputs.teacher->dtype;
+  }
   step.update.algorithm = fill(settings.algorithm, Algorithm::adamw);
   if (environment.machine.traits.int8) {
     // Pretrained models have outliers, which make an int8 forward pass much less exact.
@@ -92,6 +143,8 @@ StepConfig resolve_batch(StepSettings& settings, const ModelConfig& model, std::
   const std::optional<int64_t>& micro_batch = settings.memory.micro_batch;
   const int64_t windows =
       micro_batch ? *micro_batch * step.lanes : default_windows(step, run_tokens, environment);
+  if (step.dpo_beta && settings.batch_tokens && *settings.batch_tokens % step.sequence_length() == 0)
+    settings.batch_tokens = round_up(*settings.batch_tokens, step.context);  // A pair is two sequences.
   const int64_t tokens = fill(settings.batch_tokens, windows * step.context);
   if (tokens % step.context != 0) {
     throw InputError("[[batch-tokens]] is {}, which is not a multiple of the context, {}; try {}", tokens,
@@ -118,7 +171,7 @@ std::optional<double> wanted_tokens(const RunRequest& settings, const ModelConfi
     const double flops = affordable_flops(length.seconds.value_or(kDefaultSeconds), environment);
     return affordable_tokens(model, settings.step.model.context.value(), flops, *data.train_tokens);
   }
-  return length.epochs.value_or(data.is_all_chat ? 2 : 1) * as_real(*data.train_tokens);
+  return length.epochs.value_or(data.is_all_chat && !data.has_pairs ? 2 : 1) * as_real(*data.train_tokens);
 }
 
 void resolve_rate(RateSettings& rate, int64_t steps, const StepConfig& step, bool is_pretrained) {
@@ -147,8 +200,8 @@ void resolve_watch(WatchSettings& watch, int64_t steps, const StepConfig& step) 
   const double in_a_second = std::min(2.5e11 / scoring_flops, 2.5e5);
   const double step_tokens = as_real(step.tokens());
   const int64_t tokens =
-      fill(watch.eval_tokens,
-           std::max({in_a_second, as_real(step.context), std::min(20.0, as_real(steps) / 64) * step_tokens}));
+      fill(watch.eval_tokens, std::max({in_a_second, as_real(step.context * (step.dpo_beta ? 16 : 1)),
+                                        std::min(20.0, as_real(steps) / 64) * step_tokens}));
   // Often enough to draw a curve, but for at most a tenth of the time.
   const int64_t affordable = round_up(divide_up(10 * std::min<int64_t>(tokens, 1e15), 3 * step.tokens()), 50);
   fill(watch.eval_every, std::max(affordable, std::min(kReferenceInterval, round_up(steps / 5, 50))));
@@ -158,19 +211,22 @@ void resolve_watch(WatchSettings& watch, int64_t steps, const StepConfig& step) 
 // Writes every choice into the settings.
 StepConfig settle(RunRequest& settings, Environment environment) {
   InputFacts& inputs = environment.inputs;
+  settle_objective(settings.objective, settings.step.model, inputs);
   const std::optional<int64_t> context = settings.step.model.context;
   if (inputs.epoch_tokens && (context || inputs.pretrained))
-    inputs.train_tokens = inputs.epoch_tokens(context ? *context : inputs.pretrained->usual_context());
+    inputs.train_tokens = inputs.epoch_tokens(context ? *context : inputs.pretrained->config.usual_context());
   LengthSettings& length = settings.length;
   const bool picks_shape = !settings.step.model.names_a_shape() && environment.inputs.train_tokens;
   if (picks_shape) {
     fill(settings.step.algorithm, Algorithm::muon);
     pick_shape(settings.step.model, affordable_flops(length.seconds.value_or(kDefaultSeconds), environment),
                environment.inputs);
+    if (inputs.teacher && !context)
+      settings.step.model.context = std::min(*settings.step.model.context, inputs.teacher->config.context);
   }
-  const ModelConfig model = settings.step.model.settle(inputs.pretrained, inputs.vocab);
+  const ModelConfig model = settle_model(settings, inputs);
   const auto run_tokens = wanted_tokens(settings, model, picks_shape || length.seconds, environment);
-  StepConfig step = resolve_batch(settings.step, model, run_tokens, environment);
+  StepConfig step = resolve_batch(settings, model, run_tokens, environment);
 
   const double wanted_steps = run_tokens.value_or(0) / as_real(step.tokens());
   if (!length.steps && wanted_steps > kMostSteps && (length.tokens || length.epochs)) {
@@ -204,8 +260,9 @@ WatchConfig watch_config(const WatchSettings& watch) {
 double default_peak_rate(const StepConfig& step, bool is_pretrained) {
   const double narrowness = kReferenceWidth / as_real(step.model.width);
   const double fresh = std::min(3e-3, kReferenceRate * std::pow(narrowness, narrowness > 1 ? 1 : 1.5));
-  const double wanted =
-      is_pretrained ? fresh / 6 : fresh * (step.update.algorithm == Algorithm::muon ? 4 : 1);
+  double wanted = is_pretrained ? fresh / 6 : fresh * (step.update.algorithm == Algorithm::muon ? 4 : 1);
+  if (step.model.lora) wanted = kLoraRate;
+  if (step.dpo_beta) wanted /= 10;  // Its loss sums over a reply's tokens, and is soon driven to 0.
   return parse_number(fmt::format("{:.3g}", wanted));  // Three digits keep the stored setting readable.
 }
 
@@ -215,7 +272,7 @@ RunConfig resolve(RunRequest request, const Environment& environment) {
   // An epoch's length depends on the context, and must come out the same when the request is repeated.
   if (request.length.epochs && !request.step.model.context) {
     RunRequest trial = request;
-    request.step.model.context = settle(trial, environment).context;
+    request.step.model.context = settle(trial, environment).sequence_length();
   }
   std::erase(request.watch.eval_tasks, "none");
   const StepConfig step = settle(request, environment);

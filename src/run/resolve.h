@@ -17,7 +17,9 @@ struct InputFacts {
   bool has_validation = true;
   bool has_chat = false;
   bool is_all_chat = false;
-  std::optional<ModelConfig> pretrained;
+  bool has_pairs = false;
+  std::optional<ModelFacts> pretrained;
+  std::optional<ModelFacts> teacher;
   // Optional. The tokens in an epoch's windows, which differ from the data's where conversations are packed.
   std::function<int64_t(int64_t context)> epoch_tokens;
 };

@@ -117,7 +117,7 @@ void Run::run_hooks() {
 
   BestLoss best_loss = best_loss_;
   const HookContext context{step_,    trainer_,  memory_.arena(), cluster_.communicator,
-                            metrics_, best_loss, interrupts_};
+                            metrics_, best_loss, interrupts_,     reference_.val};
   for (const auto& hook : setup_.hooks) {
     if (!is_due(*hook)) continue;
     hook->run(context);

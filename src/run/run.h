@@ -8,6 +8,7 @@
 #include "run/guards.h"
 #include "run/health.h"
 #include "run/named_messages.h"
+#include "run/reference_losses.h"
 #include "run/setup.h"
 
 namespace gptsmith {
@@ -98,6 +99,7 @@ class Run {
   HeldFolder& folder_;
   NamedMessages named_;
   Metrics metrics_;
+  ReferenceLosses reference_;  // Before the trainer, so that its model has gone by then.
   Trainer trainer_;
   WorkingMemory memory_;
   DataCursor cursor_;

@@ -53,11 +53,35 @@ Fit fit_whatever_the_threads(const RunConfig& config, const MachineFacts& machin
   return fit;
 }
 
+// Eight bits change the mathematics, so they are only for a budget that the user has set and that nothing
+// else meets.
+void choose_base_weights(RunConfig& config, const MachineFacts& machine, const Footprint& side_work,
+                         const Tokenizer* tokenizer, Fit& fit) {
+  using enum LoraSettings::BaseWeights;
+  StepSettings& settings = config.settled.step;
+  settings.lora.base_weights = stored;
+  if (fit.shortage.empty() || !machine.traits.host_memory || !suits_q8(config.step.model)) return;
+  RunConfig narrow = config;
+  narrow.step.frozen_type.is_q8 = true;
+  Fit smaller = fit_whatever_the_threads(narrow, machine, side_work, tokenizer);
+  if (!settings.memory.budget) {
+    if (smaller.shortage.empty())
+      fit.shortage += compose("\n  With [[base-weights=q8]] it fits, at a slightly different loss.");
+    return;
+  }
+  warn(
+      "to fit [[memory-budget]], the frozen base is held in 8 bits. That changes the loss slightly; "
+      "[[base-weights=stored]] forbids it");
+  settings.lora.base_weights = q8;
+  config.step = narrow.step;
+  fit = std::move(smaller);
+}
+
 }  // namespace
 
-InputFacts input_facts(const Mixture* data, const std::optional<ModelConfig>& pretrained) {
+InputFacts input_facts(const Mixture* data, const std::optional<ModelFacts>& pretrained) {
   if (data == nullptr)
-    return {.vocab = pretrained ? pretrained->vocab : default_size().vocab, .pretrained = pretrained};
+    return {.vocab = pretrained ? pretrained->config.vocab : default_size().vocab, .pretrained = pretrained};
   const auto& sources = data->sources();
   return {.vocab = data->leader().vocab_size(),
           .train_tokens = data->tokens(Split::train),
@@ -66,9 +90,12 @@ InputFacts input_facts(const Mixture* data, const std::optional<ModelConfig>& pr
           .has_chat = data->leader().is_chat(),
           .is_all_chat =
               std::ranges::all_of(sources, [](const auto& source) { return source.dataset.is_chat(); }),
+          .has_pairs = data->leader().has_pairs(),
           .pretrained = pretrained,
           .epoch_tokens = [data](int64_t context) {
-            return MixedWindows(*data, {.context = context}).per_epoch() * context;
+            const bool has_pairs = data->leader().has_pairs();
+            const int64_t window = context * (has_pairs ? 2 : 1);
+            return MixedWindows(*data, {.context = window, .holds_pairs = has_pairs}).per_epoch() * window;
           }};
 }
 
@@ -107,6 +134,8 @@ RunPlan plan_run(RunConfig config, const MachineFacts& machine, const Tokenizer*
     warn("the run's {} steps are all warm-up; [[warmup]] is {}", schedule.steps, schedule.warmup);
   const Footprint side_work = side_work_of(config, machine.traits, tokenizer);
   Fit fit = fit_whatever_the_threads(config, machine, side_work, tokenizer);
+  if (config.step.model.lora && !config.settled.step.lora.base_weights)
+    choose_base_weights(config, machine, side_work, tokenizer, fit);
   return {.config = std::move(config),
           .machine = machine,
           .side_work = side_work,
@@ -196,6 +225,11 @@ void warn_of_idle_settings(const RunRequest& request, const Environment& environ
       "the data has no validation split");
   table.idle_if(
       {"forward-precision"}, [&] { return !environment.machine.traits.int8; }, "[[precision]] is not int8");
+  table.idle_if(
+      {"dpo-beta", "reference"}, [&] { return !config.step.dpo_beta; }, "the data holds no preferences");
+  table.idle_if(
+      {"base-weights"}, [&] { return config.step.model.lora && !environment.machine.traits.host_memory; },
+      "on a GPU, [[precision]] decides their type");
   table.idle_if({"collective-timeout"}, [&] { return environment.machine.ranks == 1; }, "there is one rank");
   table.warn_of_idle(given);
 }
@@ -210,7 +244,7 @@ Preview preview_run(RunRequest request, std::optional<int64_t> vocab) {
   }
   const MachineFacts machine = imagine_machine(request.step);
   const std::optional<std::string>& from = request.step.model.from;
-  const auto pretrained = from ? std::optional(model_config(*from)) : std::nullopt;
+  const auto pretrained = from ? std::optional(model_facts(*from)) : std::nullopt;
   const std::vector<DataSource> sources = request.sources();
   std::optional<Mixture> data;
   const auto missing = std::ranges::find_if_not(sources, is_data_folder, &DataSource::folder);
@@ -221,6 +255,7 @@ Preview preview_run(RunRequest request, std::optional<int64_t> vocab) {
     data.emplace(sources);
   }
   Environment environment{input_facts(data ? &*data : nullptr, pretrained), machine};
+  if (request.objective.teacher) environment.inputs.teacher = model_facts(*request.objective.teacher);
   environment.inputs.vocab = vocab.value_or(environment.inputs.vocab);
   RunConfig config = resolve(request, environment);
   warn_of_idle_settings(request, environment, config);

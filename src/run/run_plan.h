@@ -12,7 +12,7 @@
 namespace gptsmith {
 
 // `data` may be null, and must outlive the result.
-InputFacts input_facts(const Mixture* data, const std::optional<ModelConfig>& pretrained);
+InputFacts input_facts(const Mixture* data, const std::optional<ModelFacts>& pretrained);
 
 // Opens the runtime's device. All ranks get the least threads and memory that any has, so all choose alike.
 MachineFacts open_machine(Runtime& runtime, const StepSettings& settings);

@@ -50,14 +50,18 @@ Run::Run(RunSetup& setup, const RunClient& client)
       folder_(setup.start.folder()),
       named_(folder_),
       metrics_(cluster_.rank() == 0 ? Metrics(monitor_options(setup, client), client.observer) : Metrics()),
+      reference_(named_([&] { return reference_losses(setup, interrupts_); })),
       trainer_(backend_, cluster_, config_.step),
       memory_(backend_, setup.plan.memory.footprint),
-      cursor_(setup.windows, config_.step),
+      cursor_(setup.windows, config_.step, reference_.train),
       guards_(config_.guards, metrics_),
       health_(config_.step.model.vocab, has_subjects(setup),
               [this](const FittedBatch& fitted) { return probe(fitted); }),
-      checkpointer_(setup.runtime, setup.plan, folder_.path(), tensors(), setup.tokenizer) {
+      checkpointer_(setup.runtime, setup.plan, folder_.path(), tensors(), setup.tokenizer,
+                    setup.base_record) {
   named_([&] {
+    if (setup.base) trainer_.weights().fill_frozen(backend_, setup.base->values());
+    if (setup.teacher) trainer_.teacher().value().fill_frozen(backend_, setup.teacher->values());
     restore(setup.start.checkpoint());
     setup.start.release_source();
     metrics_.take_back({checkpointer_.saved_step(), !owes_hooks_});
@@ -76,6 +80,7 @@ RunState Run::state() const {
           .optimizer_updates = trainer_.optimizer().updates(),
           .loss = loss_,
           .owes_hooks = owes_hooks_,
+          .teacher = setup_.teacher_identity,
           .data = cursor_.state(),
           .guards = guards_.state(),
           .health = health_.state(),
@@ -134,10 +139,11 @@ void Run::restore(const std::optional<Checkpoint>& checkpoint, const std::vector
 }
 
 void Run::initialize() {
-  if (config_.from.empty()) {
-    trainer_.weights().initialize(backend_, config_.step.seed, setup_.runtime.threads());
+  const auto from = config_.from.empty() ? std::nullopt : std::optional(ModelFiles(config_.from));
+  if (from && (!config_.step.model.lora || from->is_adapter())) {
+    from->load(backend_, trainer_.weights());
   } else {
-    ModelFiles(config_.from).load(backend_, trainer_.weights());
+    trainer_.weights().initialize(backend_, config_.step.seed, setup_.runtime.threads());
   }
   const TrainingTensors all = tensors();
   if (all.average) backend_.run(Copy{.source = all.weights, .target = all.average});

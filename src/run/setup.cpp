@@ -1,6 +1,7 @@
 #include "run/setup.h"
 
 #include "core/error.h"
+#include "run/reference_losses.h"
 #include "text/chat_template.h"
 
 namespace gptsmith {
@@ -69,13 +70,34 @@ RunSetup::RunSetup(const RunRequest& request, Runtime& on)
   check_agreement(runtime, plan, data.identity());
 }
 
+void RunSetup::open_frozen_models(const std::optional<ModelFiles>& from) {
+  const RunRequest& request = start.request();
+  if (request.step.lora.rank) {
+    if (!from) throw InputError("[[lora]] needs a model to adapt; add [[from=MODEL]]");
+    base = from->base();
+    base_record = from->checked_base();
+  }
+  if (!request.objective.teacher) return;
+  teacher.emplace(*request.objective.teacher);
+  if (const auto theirs = teacher->tokenizer();
+      theirs && theirs->identity() != data.leader().tokenizer_identity()) {
+    throw InputError(
+        "the teacher {0} has the tokenizer {1}, and the data {2}; they must share one vocabulary. Prepare "
+        "the data with [[tokenizer={0}]]",
+        *request.objective.teacher, theirs->identity(), data.leader().tokenizer_identity());
+  }
+  teacher_identity = teacher->identity();
+}
+
 // The pretrained model is open only here, since it may be a checkpoint that the run will remove.
 RunPlan RunSetup::make_plan() {
   const RunRequest& request = start.request();
   const std::optional<ModelFiles> from = start.pretrained_model();
   tokenizer = run_tokenizer(request, data.leader(), from ? from : start.resumed_model());
-  const Environment environment{input_facts(&data, from ? std::optional(from->config()) : std::nullopt),
-                                open_machine(runtime, request.step)};
+  open_frozen_models(from);
+  Environment environment{input_facts(&data, from ? std::optional(from->facts()) : std::nullopt),
+                          open_machine(runtime, request.step)};
+  if (teacher) environment.inputs.teacher = teacher->facts();
   RunConfig config = resolve(request, environment);
   const bool can_stop_early = can_watch(start, [&] {
     if (config.guards.patience > 0 && (config.watch.eval_every == 0 || !environment.inputs.has_validation))
@@ -88,6 +110,9 @@ RunPlan RunSetup::make_plan() {
       throw InputError("with [[eval-every=0]], [[eval-task]] would never run; add [[eval-task-every=N]]");
   });
   start.check(config, data);
+  start.check_teacher(teacher_identity);
+  if (const auto& reference = config.settled.objective.reference; reference && !start.is_restart())
+    require_suitable_reference(ModelFiles(*reference), config, data.leader());
   warn_of_idle_settings(request, environment, config);
   return plan_run_with_tasks(std::move(config), environment.machine,
                              {.tokenizer = tokenizer.get(), .is_new_run = !start.is_restart()},

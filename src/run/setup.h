@@ -18,12 +18,18 @@ struct RunSetup {
   RunStart start;
   Mixture data;
   std::shared_ptr<const Tokenizer> tokenizer;  // Null if neither the data nor the pretrained model has one.
+  // The models that stay frozen. The run reads their weights once, as it begins.
+  std::optional<ModelFiles> base;  // Under LoRA.
+  BaseModel base_record;
+  std::optional<ModelFiles> teacher;
+  std::string teacher_identity;
   RunPlan plan;
   MixedWindows windows;
   std::vector<std::unique_ptr<Hook>> hooks;
 
  private:
   RunPlan make_plan();
+  void open_frozen_models(const std::optional<ModelFiles>& from);
 };
 
 }  // namespace gptsmith

@@ -16,7 +16,7 @@ namespace gptsmith {
 namespace {
 
 void refuse_resuming_a_model(const Path& folder) {
-  if (!is_file(folder / "config.json")) return;
+  if (!is_model_folder(folder)) return;
   if (!is_checkpoint_folder(folder) || !Checkpoint(folder).has_optimizer()) {
     throw InputError("{}", weights_only_explanation(folder));
   }
@@ -53,7 +53,7 @@ RunStart::RunStart(RunRequest request, Communicator& communicator)
   if (std::optional<std::string>& from = request_.step.model.from;
       from && !point_.checkpoint && is_folder(*from))
     from = source_.emplace(*from).name();
-  pin_paths(request_);
+  pin_paths(request_, stored_);
 }
 
 void RunStart::adopt_stored_settings() {
@@ -183,17 +183,28 @@ std::optional<ModelFiles> RunStart::resumed_model() const {
   return point_.checkpoint ? std::optional(point_.checkpoint->model()) : std::nullopt;
 }
 
+void RunStart::check_teacher(const std::string& identity) const {
+  if (!point_.checkpoint || allows("teacher")) return;
+  const std::string& earlier = point_.checkpoint->state().teacher;
+  if (earlier.empty() || earlier == identity) return;
+  throw InputError(
+      "the teacher {} has changed since the run was saved. Put the original back, or add "
+      "[[allow-change=teacher]]",
+      request_.objective.teacher.value_or(""));
+}
+
 bool RunStart::allows(std::string_view name) const { return std::ranges::count(allowed_, name) > 0; }
 
 void RunStart::check(const RunConfig& config, const Mixture& data) const {
   const bool has_new_data = point_.checkpoint && point_.checkpoint->state().data.identity != data.identity();
-  if (!has_new_data && (!stored_ || changed_mathematics(*stored_, config.settled).empty()))
+  if (!has_new_data && !allows("teacher") &&
+      (!stored_ || changed_mathematics(*stored_, config.settled).empty()))
     request_.given.note_idle("allow-change", stored_ ? "nothing changes" : "the run is new");
   if (stored_) check_settings(config.settled);
   if (!point_.checkpoint) return;
   const Checkpoint& checkpoint = *point_.checkpoint;
   check_data(data);
-  if (checkpoint.model().config() != config.step.model) {
+  if (checkpoint.model().facts().config != config.step.model) {
     throw InputError("the model's shape and vocabulary cannot change within a run. Choose another [[out]]");
   }
   if (config.schedule.steps < checkpoint.state().step) {

@@ -27,6 +27,8 @@ class RunStart {
 
   // The model to start from. A checkpoint stands in for it, so that the original need not be at hand.
   std::optional<ModelFiles> pretrained_model() const;
+  // Throws InputError if the run has been learning from other weights under the same name.
+  void check_teacher(const std::string& identity) const;
   std::optional<ModelFiles> resumed_model() const;  // That of the checkpoint, if there is one.
 
   // Refuses data or settings that differ from the run's, unless allowed.

@@ -65,20 +65,20 @@ void choose_end_of_text(Vocabulary& vocabulary, const JsonValue& config) {
   if (!end && !config.has("tokenizer_class")) end = special_named(vocabulary, "</s>");
 }
 
+// Adapters have no config.json, and then the generation config says it all.
 void read_model_tokens(const FileFinder& find, Vocabulary& vocabulary) {
-  const auto path = find("config.json");
-  if (!path) return;
-  const JsonValue config = JsonValue::read(*path);
   Json ids = Json::object();
-  for (const char* key : {"bos_token_id", "eos_token_id", "pad_token_id"}) {
-    if (config.has(key)) ids[key] = config[key].raw();
+  for (const char* name : {kGenerationConfigFile, "config.json"}) {
+    const auto path = find(name);
+    if (!path) continue;
+    const JsonValue config = JsonValue::read(*path, {.bytes = 4 * kMiB});
+    for (const auto& [key, value] : config.members()) {
+      if (config.has(key) && (key == "bos_token_id" || key == "eos_token_id" || key == "pad_token_id"))
+        ids[key] = value.raw();
+    }
+    if (name == kGenerationConfigFile) vocabulary.sources.generation_config = json_text(config.raw(), true);
   }
   vocabulary.sources.model_token_ids = json_text(ids);
-  if (const auto generation = find(kGenerationConfigFile)) {
-    const JsonValue settings = JsonValue::read(*generation, {.bytes = kMiB});
-    static_cast<void>(settings.members());
-    vocabulary.sources.generation_config = json_text(settings.raw(), true);
-  }
 }
 
 void add_to_list(Json& ids, Token token) {
@@ -148,8 +148,8 @@ void add_stop_token(Vocabulary& vocabulary, Token token) {
   add_to_list(ids["eos_token_id"], token);
   TokenizerSources& sources = vocabulary.sources;
   sources.model_token_ids = json_text(ids);
-  if (sources.generation_config.empty()) return;
-  Json generation = Json::parse(sources.generation_config);
+  if (sources.generation_config.empty() && ids["eos_token_id"] == token) return;
+  Json generation = sources.generation_config.empty() ? ids : Json::parse(sources.generation_config);
   add_to_list(generation["eos_token_id"], token);
   sources.generation_config = json_text(generation, true);
 }

@@ -5,7 +5,7 @@
 #include <optional>
 
 #include "core/settings.h"
-#include "model/config.h"
+#include "model/frozen_weights.h"
 #include "model/slot.h"
 #include "ops/operations.h"
 
@@ -32,13 +32,21 @@ struct UpdateSettings {
 // A step takes `windows` windows of the data, each of `context` tokens.
 struct StepConfig {
   ModelConfig model;
-  int64_t context = 0;  // At most the model's.
+  int64_t context = 0;
   int64_t windows = 1;  // Over all ranks. At least one a lane.
   int64_t lanes = 1;
   uint64_t seed = 0;
   UpdateSettings update;
   bool int8_forward = false;  // As in PassOptions.
+  FrozenType frozen_type;     // Of the base, under LoRA.
 
+  // With neither of these, the objective is the next token.
+  std::optional<ModelConfig> teacher;  // Frozen.
+  FrozenType teacher_type;
+  std::optional<double> dpo_beta;
+
+  // The most tokens in a sequence. A window of preferences has room for two.
+  int64_t sequence_length() const { return dpo_beta ? context / 2 : context; }
   int64_t tokens() const { return windows * context; }
   int64_t first_window(int64_t lane) const { return lane * windows / lanes; }
   int64_t lane_windows(int64_t lane) const { return first_window(lane + 1) - first_window(lane); }

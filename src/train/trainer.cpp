@@ -11,29 +11,66 @@ double mean_correction(const StepConfig& config, int64_t scored_tokens) {
   return static_cast<double>(config.tokens()) / static_cast<double>(scored_tokens);
 }
 
+std::optional<Weights> teacher_of(Backend& backend, const StepConfig& config) {
+  if (!config.teacher) return std::nullopt;
+  return std::optional<Weights>(std::in_place, backend, *config.teacher, config.teacher_type);
+}
+
+std::unique_ptr<const Objective> objective_of(const StepConfig& config,
+                                              const std::optional<Weights>& teacher) {
+  if (config.dpo_beta) return std::make_unique<PreferenceObjective>(*config.dpo_beta);
+  if (teacher) return std::make_unique<DistillationObjective>(*teacher);
+  return std::make_unique<NextTokenObjective>();
+}
+
+// `sums` has each lane's in turn. Like the gradient, they are added in lane order.
+std::vector<std::pair<std::string, double>> mean_figures(const std::vector<std::string>& names,
+                                                         std::span<const double> sums, double terms) {
+  std::vector<std::pair<std::string, double>> means;
+  for (size_t figure = 0; figure < names.size(); ++figure) {
+    double total = 0;
+    for (size_t at = figure; at < sums.size(); at += names.size()) total += sums[at];
+    means.emplace_back(names[figure], total / terms);
+  }
+  return means;
+}
+
 }  // namespace
 
 Trainer::Trainer(Backend& backend, const Cluster& cluster, const StepConfig& config)
     : backend_(backend),
       cluster_(cluster),
       config_(config),
-      objective_(std::make_unique<NextTokenObjective>()),
-      weights_(backend, config.model),
+      teacher_(teacher_of(backend, config)),
+      objective_(objective_of(config, teacher_)),
+      weights_(backend, config.model, config.frozen_type),
       gradients_(backend, cluster, weights_.table(), config.lanes),
       optimizer_(backend, cluster, weights_.table(), gradients_.shard(), config.update),
       replica_check_(backend, cluster.communicator, weights_.master()),
       losses_(backend, DType::f32, gradients_.rounds() * config.most_lane_windows() * config.context) {
-  if (config.update.average_decay) average_.emplace(backend, config.model, *config.update.average_decay);
+  if (config.update.average_decay) average_.emplace(backend, weights_, *config.update.average_decay);
+}
+
+int64_t Trainer::weights_bytes() const {
+  return weights_.bytes() + (average_ ? weights_.trained_bytes() : 0) + (teacher_ ? teacher_->bytes() : 0) +
+         replica_check_.bytes();
 }
 
 StepStats Trainer::compute(Arena& arena, const MemoryLayout& layout, int64_t step,
                            const WindowReader& reader) {
   replica_check_.before_step();
-  const PackedWeights packed = pack_weights(arena, layout);
+  std::optional<PackedWeights> for_this_step;
+  std::optional<PackedWeights>& packed = config_.model.is_frozen ? packed_base_ : for_this_step;
+  if (!packed) packed = pack_weights(arena, layout);
+  const std::vector<std::string> names = objective_->figure_names();
+  std::vector<double> figures(config_.lanes * names.size());
   double scored_tokens = 0;
   for (int64_t round = 0; round < gradients_.rounds(); ++round) {
     if (const auto lane = gradients_.lane_of(round, cluster_.rank())) {
-      const MicroBatch first{.step = step, .round = round, .packed = &packed};
+      const MicroBatch first{.step = step,
+                             .round = round,
+                             .packed = &*packed,
+                             .figures = std::span(figures).subspan(*lane * names.size(), names.size())};
       scored_tokens += static_cast<double>(run_lane(arena, layout, first, *lane, reader));
     } else {
       for (auto group = std::ssize(weights_.table().groups()); group-- > 0;) gradients_.reduce(round, group);
@@ -46,12 +83,14 @@ StepStats Trainer::compute(Arena& arena, const MemoryLayout& layout, int64_t ste
   cluster_.communicator.sum({&scored_tokens, 1});
   if (scored_tokens == 0) return {};
   const auto scored = static_cast<int64_t>(scored_tokens);
+  if (!figures.empty()) cluster_.communicator.sum(figures);
   const auto [total, in_probe] = total_losses();
   return {.loss = total / scored_tokens,
           .norm = summary.norm * mean_correction(config_, scored),
           .scored_tokens = scored,
           .checksum = summary.checksum,
-          .probe_sum = in_probe};
+          .probe_sum = in_probe,
+          .figures = mean_figures(names, figures, scored_tokens)};
 }
 
 PackedWeights Trainer::pack_weights(Arena& arena, const MemoryLayout& layout) const {
@@ -59,7 +98,7 @@ PackedWeights Trainer::pack_weights(Arena& arena, const MemoryLayout& layout) co
   return {backend_, arena, weights_.table(), model(arena).context().weights, config_.int8_forward};
 }
 
-// Gradient accumulation. Returns the number of scored tokens.
+// Gradient accumulation. Returns the number of the objective's terms.
 int64_t Trainer::run_lane(Arena& arena, const MemoryLayout& layout, MicroBatch place, int64_t lane,
                           const WindowReader& reader) {
   const int64_t lane_windows = config_.lane_windows(lane);
@@ -72,7 +111,7 @@ int64_t Trainer::run_lane(Arena& arena, const MemoryLayout& layout, MicroBatch p
     for (int64_t window = 0; window < windows; ++window) reader(place.first_window + window, batch, window);
     batch.find_sequences();
     run_micro_batch(arena, layout, batch, place);
-    scored_tokens += batch.scored_tokens();
+    scored_tokens += objective_->terms_in(batch);
   }
   return scored_tokens;
 }
@@ -96,7 +135,9 @@ void Trainer::run_micro_batch(Arena& arena, const MemoryLayout& layout, const Ba
                                        .hidden = hidden,
                                        .losses = losses_at(place.round, place.lane_window, batch.size()),
                                        .scale = 1 / static_cast<float>(config_.tokens()),
-                                       .chunk_rows = layout.head_rows});
+                                       .chunk_rows = layout.head_rows,
+                                       .batch = &batch,
+                                       .figures = place.figures});
   hidden.reset();
   transformer.backward(pass, tape, std::move(d_hidden), [&](int64_t group) {
     if (place.ends_lane) gradients_.reduce(place.round, group);
@@ -114,7 +155,7 @@ ProbeLoss Trainer::probe(Arena& arena, int64_t step, const WindowReader& reader)
     run_probe_window(arena, batch, {.step = step, .first_window = window});
     backend_.download(losses_at(0, 0, batch.size()), losses.data());
     sums[window] = std::accumulate(losses.begin(), losses.end(), 0.0);
-    sums.back() += static_cast<double>(batch.scored_tokens());
+    sums.back() += static_cast<double>(objective_->terms_in(batch));
   }
   cluster_.communicator.sum(sums);
   return {std::accumulate(sums.begin(), sums.end() - 1, 0.0), static_cast<int64_t>(sums.back())};
@@ -129,7 +170,8 @@ void Trainer::run_probe_window(Arena& arena, const Batch& batch, const MicroBatc
   objective_->measure(pass, {.head = bound.transformer().head(),
                              .hidden = hidden,
                              .losses = losses_at(0, 0, batch.size()),
-                             .chunk_rows = kHeadGranule});
+                             .chunk_rows = kHeadGranule,
+                             .batch = &batch});
 }
 
 DropoutMasks Trainer::dropout_at(const MicroBatch& place) const {

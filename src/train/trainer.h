@@ -14,11 +14,12 @@
 namespace gptsmith {
 
 struct StepStats {
-  double loss = 0;  // The mean over the scored tokens of the whole step; 0 if there are none.
-  double norm = 0;  // Of that mean's gradient, before clipping.
-  int64_t scored_tokens = 0;
+  double loss = 0;            // The mean over the objective's terms in the whole step; 0 if there are none.
+  double norm = 0;            // Of that mean's gradient, before clipping.
+  int64_t scored_tokens = 0;  // Those terms. In DPO they are pairs.
   uint32_t checksum = 0;
-  double probe_sum = 0;  // Of the losses in the probe windows.
+  double probe_sum = 0;                                 // Of the losses in the probe windows.
+  std::vector<std::pair<std::string, double>> figures;  // The objective's other means.
 };
 
 struct ProbeLoss {
@@ -53,6 +54,7 @@ class Trainer {
     int64_t lane_window = 0;   // In the lane.
     bool ends_lane = true;
     const PackedWeights* packed = nullptr;
+    std::span<double> figures;  // The lane's sums.
   };
   PackedWeights pack_weights(Arena& arena, const MemoryLayout& layout) const;
   void run_micro_batch(Arena& arena, const MemoryLayout& layout, const Batch& batch, const MicroBatch& place);
@@ -63,7 +65,8 @@ class Trainer {
   Gradients& gradients() { return gradients_; }
   Optimizer& optimizer() { return optimizer_; }
   const Optimizer& optimizer() const { return optimizer_; }
-  int64_t weights_bytes() const { return weights_.bytes() * (average_ ? 2 : 1) + replica_check_.bytes(); }
+  const std::optional<Weights>& teacher() const { return teacher_; }
+  int64_t weights_bytes() const;
   const std::optional<WeightAverage>& average() const { return average_; }
   int64_t loss_bytes() const { return losses_.bytes(); }
   Model model(Arena& arena) const { return weights_.model(backend_, arena); }
@@ -80,8 +83,10 @@ class Trainer {
   Backend& backend_;
   Cluster cluster_;
   StepConfig config_;
+  std::optional<Weights> teacher_;
   std::unique_ptr<const Objective> objective_;
   Weights weights_;
+  std::optional<PackedWeights> packed_base_;  // A frozen base is packed at the first step, for good.
   Gradients gradients_;
   Optimizer optimizer_;
   ReplicaCheck replica_check_;

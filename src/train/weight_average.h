@@ -10,8 +10,8 @@ namespace gptsmith {
 // initial weights have no part in it.
 class WeightAverage {
  public:
-  WeightAverage(Backend& backend, const ModelConfig& config, double decay)
-      : backend_(backend), weights_(backend, config), decay_(decay) {}
+  WeightAverage(Backend& backend, const Weights& trained, double decay)
+      : backend_(backend), weights_(backend, trained), decay_(decay) {}
 
   // Takes in the weights after update number `count`, from 1.
   void update(const Weights& current, int64_t count) {

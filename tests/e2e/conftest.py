@@ -70,3 +70,12 @@ def launch(gptsmith, tiny_data):
     for process in started:
         process.kill()
         process.wait()
+
+
+@pytest.fixture(scope="session")
+def emulated(gptsmith, built_program):
+    """The program with an emulated GPU, which it picks by default."""
+    name = "tests/backend/cuda/gptsmith_emulated"
+    if not (gptsmith.path.parent / name).exists():
+        pytest.skip("needs a build with CUDA")
+    return built_program(name)

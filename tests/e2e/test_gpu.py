@@ -26,15 +26,6 @@ def test_the_program_runs_without_nvidias_libraries(gptsmith):
     assert not [name for name in ["libcuda", "libcublas", "libcudnn", "libnccl"] if name in needed]
 
 
-@pytest.fixture(scope="module")
-def emulated(gptsmith, built_program):
-    """The program with an emulated GPU, which it picks by default."""
-    name = "tests/backend/cuda/gptsmith_emulated"
-    if not (gptsmith.path.parent / name).exists():
-        pytest.skip("needs a build with CUDA")
-    return built_program(name)
-
-
 def test_a_run_resumes_exactly_on_the_gpu_and_closely_on_the_cpu(emulated, tiny_data, tmp_path):
     flags = ["train", "--data", tiny_data, *TINY, "--steps", 4, "--eval-tokens", 32, "--sample-tokens", 2]
     flags += ["--ema", 0.5, "--dropout", 0.1]

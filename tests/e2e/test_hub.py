@@ -81,3 +81,9 @@ def test_refusals_name_the_cause(gptsmith, hub):
     assert not (hub.folder.parent).exists()
     del hub.files[WEIGHTS]
     assert "has no model.safetensors" in gptsmith.refuses("inspect", "owner/model", env=hub.env)
+
+
+def test_a_chat_template_in_its_own_file_is_downloaded(gptsmith, hub, tmp_path):
+    hub.files["chat_template.jinja"] = b"{% for m in messages %}### {{ m.content }}{% endfor %}"
+    gptsmith("export", "owner/model", "--out", tmp_path / "export", env=hub.env)
+    assert (tmp_path / "export/chat_template.jinja").read_bytes() == hub.files["chat_template.jinja"]

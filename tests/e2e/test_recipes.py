@@ -7,14 +7,20 @@ from pathlib import Path
 import pytest
 
 RECIPES = Path(__file__).resolve().parents[2] / "recipes"
-FROM_GPT2 = ["chat", "continue"]
+FROM_THE_HUB = {
+    "chat": "--from",
+    "continue": "--from",
+    "lora": "--from",
+    "dpo": "--from",
+    "distil": "--teacher",
+}
 
 
 def recipe(name):
     return RECIPES / f"{name}.toml"
 
 
-@pytest.mark.parametrize("name", sorted({path.stem for path in RECIPES.glob("*.toml")} - set(FROM_GPT2)))
+@pytest.mark.parametrize("name", sorted({path.stem for path in RECIPES.glob("*.toml")} - set(FROM_THE_HUB)))
 def test_a_recipe_fits_a_card_of_40_gib(gptsmith, name):
     plan = gptsmith.json("plan", "--config", recipe(name), "--device", "cuda", "--memory-budget", "39GiB")
     assert plan["fits"]
@@ -34,21 +40,14 @@ def test_a_small_recipe_learns(gptsmith, tiny_data, tmp_path, name):
     assert result["step"] == 20 and result["loss"] < 5
 
 
-@pytest.mark.parametrize("name", FROM_GPT2)
+@pytest.mark.parametrize("name", FROM_THE_HUB)
 def test_a_recipe_for_given_weights_runs_on_a_tiny_model(gptsmith, tiny_run, tiny_data, tmp_path, name):
     data = tiny_data
-    if name == "chat":
-        (tmp_path / "chats.jsonl").write_text((json.dumps({"prompt": "a", "completion": "b"}) + "\n") * 2000)
-        gptsmith(
-            "prepare",
-            tmp_path / "chats.jsonl",
-            "--chat",
-            "--tokenizer",
-            tiny_run,
-            "--out",
-            data := tmp_path / "data",
-        )
-    flags = ["--config", recipe(name), "--from", tiny_run, "--context", 64]
+    if kind := {"chat": "--chat", "lora": "--chat", "dpo": "--preferences"}.get(name):
+        records, data = tmp_path / "records.jsonl", tmp_path / "data"
+        records.write_text((json.dumps({"prompt": "a", "chosen": "b", "rejected": "c"}) + "\n") * 2000)
+        gptsmith("prepare", records, kind, "--tokenizer", tiny_run, "--out", data)
+    flags = ["--config", recipe(name), FROM_THE_HUB[name], tiny_run, "--context", 64]
     assert gptsmith.json("plan", *flags)["fits"]
     assert (
         gptsmith.json("train", *flags, "--data", data, "--out", tmp_path / "run", "--stop-at", 3)["step"] == 3

@@ -6,6 +6,7 @@
 #include "checkpoint/run_state.h"
 #include "core/units.h"
 #include "corpus/corpus_reader.h"
+#include "corpus/pair_encoding.h"
 #include "data/manifest.h"
 #include "formats/config_json.h"
 #include "formats/sizes.h"
@@ -85,6 +86,19 @@ void read_all_conversations(const Path& path) {
       insist(conversation.back().is_example, "a conversation ends with what is scored");
 }
 
+void read_all_pairs(const Path& path) {
+  if (read_file(path).starts_with("PAR1")) return;
+  static const Tokenizer bytes = [] {
+    Vocabulary vocabulary = byte_vocabulary();
+    vocabulary.add_end_of_text();
+    return Tokenizer(vocabulary);
+  }();
+  read_pairs(path.string(), {}, bytes, [](const Pair& pair) {
+    for (const PromptAndReply& text : pair) insist(text.reply_start > 0, "a reply follows something");
+    return true;
+  });
+}
+
 void parse_ids(const Path& path) {
   static const Tokenizer bytes(byte_vocabulary());
   TextStream ids(ByteStream::open(path), {});
@@ -158,6 +172,12 @@ std::vector<FuzzTarget> text_and_data_targets(const Scratch& scratch) {
           R"({"data":[{"prompt":"q","chosen":"a","rejected":"b","history":[["p","r"]],"label":true},)"
           R"([{"role":"bot","value":"a","train_detail":[{"begin_offset":0,"end_offset":1,"train":1}]}]]})",
           read_all_conversations),
+      file_target(
+          scratch, "pairs", "pairs.jsonl",
+          R"({"chosen":"a b\u00e9","rejected":"a b\u00e8"})"
+          "\n"
+          R"({"prompt":[{"role":"user","content":"q"}],"chosen":{"from":"gpt","value":"a"},"rejected":"b","system":"s"})",
+          read_all_pairs),
       file_target(scratch, "ids", "ids.txt", "[72, 195 169]\n", parse_ids),
   };
 }

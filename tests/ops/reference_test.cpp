@@ -200,6 +200,30 @@ TEST_F(Reference, HeadLossGradients) {
   EXPECT_EQ(gradient_failure(loss, op.token_table, op.d_token_table), "");
 }
 
+TEST_F(Reference, HeadLossGradientsWithWeightsOrATeacher) {
+  for (const bool has_teacher : {false, true}) {
+    HeadLoss op{.hidden = random(3, 4),
+                .token_table = random(64, 4),
+                .vocab = 6,
+                .targets = integers({5, kIgnoredTarget, 0}),
+                .logits = zeros(3, 64),
+                .losses = zeros(3, 1),
+                .scale = 1,
+                .weights = has_teacher ? Tensor{} : random(3, 1)};
+    if (has_teacher) {
+      op.teacher_hidden = random(3, 2);
+      op.teacher_table = random(6, 2);
+      op.teacher_logits = zeros(3, 64);
+    }
+    const Loss loss{{op}, op.losses, has_teacher ? hold(Matrix(3, 1, 1)) : op.weights};
+    op.d_hidden = random(3, 4);
+    op.d_token_table = random(64, 4);
+    run(op);
+    EXPECT_EQ(gradient_failure(loss, op.hidden, op.d_hidden), "");
+    EXPECT_EQ(gradient_failure(loss, op.token_table, op.d_token_table), "");
+  }
+}
+
 TEST_F(Reference, PrefixesAndTheCacheEqualOneSequence) {
   const std::vector<Sequence> whole = {{0, 7}};
   const std::vector<Sequence> continued = {{0, 3}, {3, 4, 0, 3}};

@@ -141,6 +141,21 @@ TEST_F(Validation, CoversEveryTensorOfEveryOperation) {
                  &RotateBackward::qkv, &RotateBackward::table, &RotateBackward::query_gain,
                  &RotateBackward::key_gain, &RotateBackward::d_qkv, &RotateBackward::d_query_gain,
                  &RotateBackward::d_key_gain);
+  expect_checked(GeluBackward{x, x}, &GeluBackward::input, &GeluBackward::gradient);
+  const LowRankProduct thin{.left = qkv.slice_columns(0, 8), .right = weights(8, 5), .out = y};
+  expect_checked(thin);
+  EXPECT_THAT(failure_with(thin, &LowRankProduct::right, weights(7, 5)),
+              testing::HasSubstr("right is f16 [7, 5]"));
+  EXPECT_THAT(failure_with(thin, &LowRankProduct::left, floats(6, 8)), testing::HasSubstr("left is f32"));
+  HeadLoss weighted = sound_head_loss();
+  weighted.predictions = {};
+  HeadLoss taught = weighted;
+  weighted.weights = floats(6, 1);
+  expect_checked(weighted, &HeadLoss::weights);
+  taught.teacher_hidden = y;
+  taught.teacher_table = weights(50, 5);
+  taught.teacher_logits = taught.logits;
+  expect_checked(taught, &HeadLoss::teacher_hidden, &HeadLoss::teacher_table, &HeadLoss::teacher_logits);
   expect_checked(sound_dropout(), &Dropout::input, &Dropout::residual, &Dropout::out);
   expect_checked(sound_attention(), &Attention::qkv, &Attention::out, &Attention::log_sum_exp);
   expect_checked(sound_attention_backward(), &AttentionBackward::qkv, &AttentionBackward::out,

@@ -1,3 +1,3 @@
 add_executable(model_probe model_probe.cpp)
 target_compile_options(model_probe PRIVATE -O0)
-target_link_libraries(model_probe PRIVATE gptsmith_cpu gptsmith_formats)
+target_link_libraries(model_probe PRIVATE gptsmith_cpu gptsmith_formats gptsmith_train)

@@ -77,6 +77,10 @@ def save_random_model(folder, model_type, is_older_form=False, **choices):
         for parameter in model.parameters():
             parameter += 0.2 * torch.randn_like(parameter)
         model.lm_head.weight[len(tokenizer) :] = 0
+        # llama.cpp's server refuses to answer with broken UTF-8, so those tokens are made unlikely.
+        model.lm_head.weight[[id for id in range(len(tokenizer)) if not tokenizer.decode(id).isascii()]] *= (
+            0.1
+        )
     model.save_pretrained(folder, max_shard_size="40KB")
     if is_older_form:
         saved = json.loads((folder / "config.json").read_text())

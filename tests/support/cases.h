@@ -17,6 +17,7 @@ struct Case {
 struct Cases {
   bool small_shapes = false;
   bool wide_shapes = false;
+  bool takes_frozen_types = false;  // Whether the back end reads weights of other types than its own.
   std::vector<Case> list;
 
   void add(std::string name, std::function<void(Trial&)> body) {
@@ -36,6 +37,7 @@ using gptsmith::name_of;
 void add_row_cases(Cases& cases);        // Embeddings, norms, GELU, dropout, gathering.
 void add_product_cases(Cases& cases);    // Linear layers and the head.
 void add_attention_cases(Cases& cases);  // Forward, backward and cached.
+void add_tuning_cases(Cases& cases);     // Frozen weights, adapters, weighted tokens and teachers.
 void add_update_cases(Cases& cases);     // The optimizer, and other work on flat buffers.
 
 }  // namespace gptsmith::test

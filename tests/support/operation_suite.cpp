@@ -53,10 +53,13 @@ void judge(const Case& test_case, Backend& backend, const SuiteOptions& options,
 }  // namespace
 
 std::vector<CaseResult> run_operation_suite(Backend& backend, const SuiteOptions& options) {
-  Cases cases{.small_shapes = options.small_shapes, .wide_shapes = options.wide_shapes};
+  Cases cases{.small_shapes = options.small_shapes,
+              .wide_shapes = options.wide_shapes,
+              .takes_frozen_types = backend.traits().host_memory};
   add_row_cases(cases);
   add_product_cases(cases);
   add_attention_cases(cases);
+  add_tuning_cases(cases);
   add_update_cases(cases);
 
   std::vector<CaseResult> results;

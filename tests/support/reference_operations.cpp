@@ -75,6 +75,17 @@ Matrix all_logits(const ConstTensor& hidden, const ConstTensor& token_table, int
   return product(load_matrix(hidden), transposed(load_matrix(token_table.slice_rows(0, vocab))));
 }
 
+Matrix log_softmax(Matrix logits) {
+  for (int64_t i = 0; i < logits.rows; ++i) {
+    const std::span row(&logits(i, 0), static_cast<size_t>(logits.columns));
+    const double highest = std::ranges::max(row);
+    double sum = 0;
+    for (const double logit : row) sum += std::exp(logit - highest);
+    for (double& logit : row) logit -= highest + std::log(sum);
+  }
+  return logits;
+}
+
 void store_moment(const Matrix& moment, const Tensor& tensor, const AdamW& op, int64_t draw) {
   store_matrix(moment, tensor);
   if (tensor.dtype != DType::bf16) return;
@@ -129,7 +140,7 @@ void compute(const LayerNormBackward& op) {
     }
   }
   store_gradient(d_input, op.d_input, op.write_input);
-  store_gradient(d_gain, op.d_gain, op.write);
+  if (op.d_gain) store_gradient(d_gain, op.d_gain, op.write);
   if (op.d_bias) store_gradient(column_sums(d_out), op.d_bias, op.write);
 }
 
@@ -142,19 +153,43 @@ void compute(const Linear& op) {
 
 void compute(const LinearBackward& op) {
   const Matrix d_out = load_matrix(op.d_out);
-  store_gradient(in_layout(product(transposed(load_matrix(op.input)), d_out), op.layout), op.d_weight,
-                 op.write);
+  if (op.d_weight)
+    store_gradient(in_layout(product(transposed(load_matrix(op.input)), d_out), op.layout), op.d_weight,
+                   op.write);
   if (op.d_bias) store_gradient(column_sums(d_out), op.d_bias, op.write);
   Matrix d_input = product(d_out, transposed(in_layout(load_matrix(op.weight), op.layout)));
   const Matrix gelu_input = load_matrix(op.gelu_input);
   for (int64_t e = 0; e < gelu_input.count(); ++e) d_input[e] *= gelu_slope(gelu_input[e]);
-  store_matrix(d_input, op.d_input);
+  if (op.d_input) store_matrix(d_input, op.d_input);
 }
 
 void compute(const Gelu& op) {
   Matrix matrix = load_matrix(op.input);
   for (double& x : matrix.values) x = x / 2 * (1 + gelu_tanh(x));
   store_matrix(matrix, op.out);
+}
+
+void compute(const GeluBackward& op) {
+  const Matrix input = load_matrix(op.input);
+  Matrix gradient = load_matrix(op.gradient);
+  for (int64_t e = 0; e < input.count(); ++e) gradient[e] *= gelu_slope(input[e]);
+  store_matrix(gradient, op.gradient);
+}
+
+void compute(const LowRankProduct& op) {
+  const auto factor = [](const ConstTensor& view, bool is_transposed) {
+    Matrix matrix(0, view.columns);
+    for (; matrix.rows < view.rows; ++matrix.rows)
+      std::ranges::copy(load_matrix(view.slice_rows(matrix.rows, 1)).values,
+                        std::back_inserter(matrix.values));
+    return is_transposed ? transposed(matrix) : matrix;
+  };
+  const Matrix out = product(factor(op.left, op.transpose_left), factor(op.right, op.transpose_right));
+  for (int64_t i = 0; i < out.rows; ++i) {
+    Matrix row(1, out.columns);
+    for (int64_t c = 0; c < out.columns; ++c) row[c] = op.scale * out(i, c);
+    store_gradient(row, op.out.slice_rows(i, 1), op.write);
+  }
 }
 
 void compute(const SwiGlu& op) {
@@ -198,29 +233,33 @@ void compute(const Logits& op) {
   store_matrix(padded, op.out);
 }
 
-// loss = log(sum(exp(logits))) - logits[target], so d_logits = softmax(logits) - one_hot(target).
+// With q the softmax, and p a teacher's or one at the target: loss = sum(p (log p - log q)), d_logits = q -
+// p.
 void compute(const HeadLoss& op) {
   const Matrix logits = all_logits(op.hidden, op.token_table, op.vocab);
+  const Matrix log_q = log_softmax(logits);
+  const Matrix log_p =
+      op.teacher_hidden ? log_softmax(all_logits(op.teacher_hidden, op.teacher_table, op.vocab)) : Matrix();
+  const Matrix weights = op.weights ? load_matrix(op.weights) : Matrix(logits.rows, 1, 1);
   Matrix losses(logits.rows, 1);
   Matrix predictions(logits.rows, 1);
   Matrix d_logits(logits.rows, op.token_table.rows);
   for (int64_t i = 0; i < logits.rows; ++i) {
     const auto row = logits.values.begin() + i * op.vocab;
-    const auto highest = std::max_element(row, row + op.vocab);
-    predictions[i] = static_cast<double>(highest - row);
+    predictions[i] = static_cast<double>(std::max_element(row, row + op.vocab) - row);
     if (op.targets.as<int32_t>()[i] == kIgnoredTarget) continue;
     const int64_t target = index_at(op.targets, i, op.vocab);
-    double sum = 0;
-    for (int64_t w = 0; w < op.vocab; ++w) sum += std::exp(logits(i, w) - *highest);
-    const double log_sum = *highest + std::log(sum);
-    losses[i] = log_sum - logits(i, target);
-    for (int64_t w = 0; w < op.vocab; ++w) d_logits(i, w) = op.scale * std::exp(logits(i, w) - log_sum);
-    d_logits(i, target) -= op.scale;
+    for (int64_t w = 0; w < op.vocab; ++w) {
+      const double p = op.teacher_hidden ? std::exp(log_p(i, w)) : w == target ? 1 : 0;
+      if (p > 0) losses[i] += p * (std::log(p) - log_q(i, w));
+      d_logits(i, w) = op.scale * weights[i] * (std::exp(log_q(i, w)) - p);
+    }
   }
   store_matrix(losses, op.losses);
   if (op.predictions) store_matrix(predictions, op.predictions);
   if (!op.d_hidden) return;
-  store_gradient(product(transposed(d_logits), load_matrix(op.hidden)), op.d_token_table, op.write);
+  if (op.d_token_table)
+    store_gradient(product(transposed(d_logits), load_matrix(op.hidden)), op.d_token_table, op.write);
   store_matrix(product(d_logits, load_matrix(op.token_table)), op.d_hidden);
 }
 

@@ -12,6 +12,8 @@ void compute(const LayerNormBackward& op);
 void compute(const Linear& op);
 void compute(const LinearBackward& op);
 void compute(const Gelu& op);
+void compute(const GeluBackward& op);
+void compute(const LowRankProduct& op);
 void compute(const SwiGlu& op);
 void compute(const SwiGluBackward& op);
 void compute(const Dropout& op);

@@ -60,7 +60,7 @@ void compute(const RotateBackward& op) {
   for (const bool is_query : {true, false}) {
     const Tensor target = is_query ? op.d_query_gain : op.d_key_gain;
     const Matrix gain = load_matrix(is_query ? op.query_gain : op.key_gain);
-    Matrix d_gain = op.write == Write::accumulate ? load_matrix(target) : Matrix(1, size);
+    Matrix d_gain = target && op.write == Write::accumulate ? load_matrix(target) : Matrix(1, size);
     const int64_t heads = is_query ? op.heads : op.kv_heads;
     for (int64_t i = 0; i < gradients.rows * heads; ++i) {
       const int64_t column = ((is_query ? 0 : op.heads) + i % heads) * size;
@@ -76,7 +76,7 @@ void compute(const RotateBackward& op) {
       }
       for (int64_t c = 0; c < size; ++c) d[c] = (d[c] * gain[c] - head[c] / rms * mean) / rms;
     }
-    if (op.query_gain) store_matrix(d_gain, target);
+    if (target) store_matrix(d_gain, target);
   }
   store_matrix(gradients, op.d_qkv);
 }

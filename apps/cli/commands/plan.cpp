@@ -94,19 +94,22 @@ Json plan_json(const RunPlan& run) {
   const std::optional<Budget>& budget = run.machine.budget;
   const auto or_null = [](const std::optional<int64_t>& value) { return value ? Json(*value) : Json(); };
   const MemoryPlan& plan = run.memory;
-  Json result = {{"total_bytes", plan.total_bytes()},
-                 {"overhead_bytes", plan.overhead_bytes},
-                 {"task_bytes", bytes_of(run.tasks)},
-                 {"largest_part", largest_part(plan).name},
-                 {"parameters", parameter_count(shape.model)},
-                 {"batch_tokens", shape.tokens()},
-                 {"micro_batch", plan.layout.micro_batch},
-                 {"head_rows", plan.layout.head_rows},
-                 {"recompute", policy_text(plan.layout.recompute)},
-                 {"budget_bytes", budget ? Json(budget->bytes) : Json()},
-                 {"fits", run.shortage.empty()},
-                 {"largest_micro_batch", or_null(report.largest_micro_batch)},
-                 {"store_everything_bytes", report.store_everything_bytes}};
+  Json result = {
+      {"total_bytes", plan.total_bytes()},
+      {"overhead_bytes", plan.overhead_bytes},
+      {"task_bytes", bytes_of(run.tasks)},
+      {"largest_part", largest_part(plan).name},
+      {"parameters", parameter_count(shape.model)},
+      {"trained_parameters", trained_parameter_count(shape.model)},
+      {"base_weights", !shape.model.lora ? Json() : Json(shape.frozen_type.is_q8 ? "q8" : "stored")},
+      {"batch_tokens", shape.tokens()},
+      {"micro_batch", plan.layout.micro_batch},
+      {"head_rows", plan.layout.head_rows},
+      {"recompute", policy_text(plan.layout.recompute)},
+      {"budget_bytes", budget ? Json(budget->bytes) : Json()},
+      {"fits", run.shortage.empty()},
+      {"largest_micro_batch", or_null(report.largest_micro_batch)},
+      {"store_everything_bytes", report.store_everything_bytes}};
   for (const MemoryPart& part : parts_of(plan)) result[std::string(part.key)] = part.bytes;
   for (const LevelReport& level : report.levels) {
     result["levels"][level.name] = {{"activation_bytes", level.plan.activation_bytes},

@@ -12,7 +12,10 @@ namespace {
 
 std::string prepared_summary(const std::string& folder, const Manifest& manifest) {
   return fmt::format("{}: {} {}{}, {} training and {} validation tokens, a vocabulary of {}\n", folder,
-                     format_count(manifest.documents), manifest.is_chat ? "conversation" : "document",
+                     format_count(manifest.documents),
+                     manifest.has_pairs ? "pair"
+                     : manifest.is_chat ? "conversation"
+                                        : "document",
                      manifest.documents == 1 ? "" : "s", format_count(manifest.tokens(Split::train)),
                      format_count(manifest.tokens(Split::val)), format_count(manifest.vocab_size));
 }

@@ -31,6 +31,7 @@ void announce(const RunSetup& setup) {
   const Schedule& schedule = plan.config.schedule;
   const int ranks = plan.machine.ranks;
   notice("model   {}", describe_model(step.model));
+  if (step.teacher) notice("teacher {}", describe_model(*step.teacher));
   notice("data    {} training and {} validation tokens", format_count(setup.data.tokens(Split::train)),
          format_count(setup.data.tokens(Split::val)));
   announce_sources(setup);

@@ -35,6 +35,8 @@ int64_t scratch_of(const AttentionBackward& op) {
 
 int64_t scratch_of(const Multiply& op) { return matmul_scratch(op.out.count()); }
 
+int64_t scratch_of(const LowRankProduct& op) { return matmul_scratch(op.out.count()); }
+
 int64_t scratch_of(const Normalize& /*op*/) { return kMaxStripes * kFloat; }
 
 int64_t scratch_of(const Logits& op) { return matmul_scratch(op.out.count()); }

@@ -26,6 +26,13 @@ void run(Context& context, const Gelu& op) {
   });
 }
 
+void run(Context& context, const GeluBackward& op) {
+  for_each_stretch(context, op.gradient, [&](int64_t first, int64_t length) {
+    const Tensor gradient = op.gradient.slice(first, length);
+    multiply_by_gelu_slope(gradient, op.input.slice(first, length), gradient, length);
+  });
+}
+
 void run(Context& context, const SwiGlu& op) {
   for_each_row(context, op.out, [&](int64_t row) {
     const ConstRow gates = row_at(op.input, row);

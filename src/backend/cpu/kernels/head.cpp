@@ -12,77 +12,15 @@
 //   d_table  = d_logits' (hidden - m) + (the column sums of d_logits) m
 //
 // Scoring is not centred, because there a token's loss must not depend on the rest of the batch.
-#include <cmath>
-
-#include "backend/cpu/kernels/functions.h"
 #include "backend/cpu/kernels/kernels.h"
 #include "backend/cpu/kernels/matmul.h"
+#include "backend/cpu/kernels/token_losses.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace gptsmith::cpu::HWY_NAMESPACE {
 namespace {
 
 static_assert(kHeadGranule % kBlockDepth == 0, "the size of a chunk would change the table's gradient");
-
-float value_at(ConstRow row, int64_t column) { return hn::GetLane(SimdLanes{column, 1}.read(row)); }
-
-float largest_logit(ConstRow logits, int64_t vocab) {
-  Floats largest = splat(-kInfinity);
-  for_each_vector(vocab, [&](SimdLanes at) GPTSMITH_INLINE {
-    largest = hn::Max(largest, at.pad(at.read(logits), -kInfinity));
-  });
-  return max_of(largest);
-}
-
-int32_t first_token_with(ConstRow logits, int64_t vocab, float logit) {
-  for (int64_t first = 0; first < vocab; first += kSimdLanes) {
-    const SimdLanes at{first, std::min(kSimdLanes, vocab - first)};
-    const intptr_t found = hn::FindFirstTrue(kFloats, at.pad(at.read(logits), -kInfinity) == splat(logit));
-    if (found >= 0) return static_cast<int32_t>(first + found);
-  }
-  return 0;  // The logits are NaN.
-}
-
-// Replaces each logit by exp(logit - largest), and returns their sum.
-float exponentiate(Row logits, int64_t vocab, float largest) {
-  constexpr int64_t kRange = 1024;  // In one long fp32 sum, the many small terms would be lost.
-  double total = 0;
-  for (int64_t first = 0; first < vocab; first += kRange) {
-    const Row range = logits.from(first);
-    Floats sum = zeros();
-    for_each_vector(std::min(kRange, vocab - first), [&](SimdLanes at) GPTSMITH_INLINE {
-      const Floats power = at.pad(power_of_two((at.read(range) - splat(largest)) * splat(kLog2E)));
-      at.write(range, power);
-      sum += power;
-    });
-    total += sum_of(sum);
-  }
-  return static_cast<float>(total);
-}
-
-// Scores one token. For training, it leaves d_logits in place of the logits, but for the target's entry,
-// which it returns. A row fits in the second-level cache, so only the first pass waits for memory.
-float score_token(const HeadLoss& op, int64_t token, const Tensor logits) {
-  const float largest = largest_logit(logits, op.vocab);
-  if (op.predictions) op.predictions.as<int32_t>()[token] = first_token_with(logits, op.vocab, largest);
-  const int32_t target = op.targets.as<int32_t>()[token];
-  if (target == kIgnoredTarget) {
-    op.losses.as<float>()[token] = 0;
-    std::memset(logits.data, 0, static_cast<size_t>(logits.bytes()));
-    return 0;
-  }
-  const float margin = value_at(logits, target) - largest;
-  SimdLanes{target, 1}.write(logits, splat(-kInfinity));
-  const float others = exponentiate(logits, op.vocab, largest);
-  const float total = others + std::exp(margin);
-  op.losses.as<float>()[token] = margin == 0 ? std::log1p(others) : std::log(total) - margin;
-  if (op.d_hidden) {
-    const Floats factor = splat(op.scale / total);
-    for_each_vector(op.vocab,
-                    [&](SimdLanes at) GPTSMITH_INLINE { at.write(logits, at.read(logits) * factor); });
-  }
-  return -op.scale * others / total;
-}
 
 // Writes a mean of the rows row_of(0) to row_of(rows - 1). That of a few is as good a centre as that of all.
 template <typename RowOf>
@@ -107,13 +45,15 @@ class ChunkedHead {
         width_(op.hidden.columns),
         packed_(context, op.packed, width_, op.vocab),
         tokens_(context.take(op.hidden.rows, 1)),
-        d_targets_(context.take(op.hidden.rows, 1)),
-        rows_(context.take(std::min(op.logits.rows, op.hidden.rows), width_)) {
+        exact_(context.take(op.hidden.rows, 2)),
+        rows_(context.take(std::min(op.logits.rows, op.hidden.rows), width_)),
+        teacher_rows_(context.take(op.teacher_hidden ? rows_.rows : 0, op.teacher_hidden.columns)) {
     if (!op.d_hidden || !context.is_integer(Rounding::coarse)) return;
     hidden_mean_ = context.take(1, width_);
     table_mean_ = context.take(1, width_);
     mean_logits_ = context.take(1, op.vocab);
-    column_sums_ = context.take(divide_up(op.hidden.rows, kBlockDepth), round_up(op.vocab, kLineGroup));
+    if (op.d_token_table)
+      column_sums_ = context.take(divide_up(op.hidden.rows, kBlockDepth), round_up(op.vocab, kLineGroup));
   }
 
   void run() {
@@ -123,9 +63,10 @@ class ChunkedHead {
       const Range chunk{first, std::min(rows_.rows, count_ - first)};
       gather(chunk);
       score(chunk);
-      if (op_.d_hidden) multiply_gradients(chunk);
+      if (op_.d_token_table) multiply_table_gradient(chunk);
+      if (op_.d_hidden) multiply_hidden_gradient(chunk);
     }
-    if (!op_.d_hidden) return;
+    if (!op_.d_token_table) return;
     if (is_centred() && count_ > 0) add_mean_terms();
     add_target_terms();
     const int64_t written = count_ > 0 ? op_.vocab : 0;
@@ -138,6 +79,7 @@ class ChunkedHead {
   bool is_centred() const { return static_cast<bool>(hidden_mean_); }
   int64_t token_at(int64_t index) const { return tokens_.as<int32_t>()[index]; }
   int32_t target_of(int64_t token) const { return op_.targets.as<int32_t>()[token]; }
+  ExactEntry& exact_entry(int64_t token) const { return exact_.as<ExactEntry>()[token]; }
   Factor table(Lines lines) const { return {op_.token_table, lines, floats_at(table_mean_, 0)}; }
 
   // The tokens that need logits. The others get their zeros here.
@@ -178,6 +120,9 @@ class ChunkedHead {
   void gather(Range chunk) const {
     for_each_row(context_, rows_.slice_rows(0, chunk.count), [&](int64_t row) {
       const ConstRow hidden = row_at(op_.hidden, token_at(chunk.first + row));
+      if (teacher_rows_)
+        copy_row(row_at(op_.teacher_hidden, token_at(chunk.first + row)), row_at(teacher_rows_, row),
+                 teacher_rows_.columns);
       if (is_centred()) return add(hidden, hidden_mean_, -1, row_at(rows_, row), width_);
       copy_row(hidden, row_at(rows_, row), width_);
     });
@@ -194,14 +139,24 @@ class ChunkedHead {
                         .rounding = rounding_of_logits(op_.allows_int8),
                         .packed_right = packed_.forward,
                         .start = mean_logits_});
+    if (teacher_rows_) {
+      multiply(context_, {.left = {teacher_rows_, Lines::rows},
+                          .right = {op_.teacher_table, Lines::rows},
+                          .rows = chunk.count,
+                          .columns = op_.vocab,
+                          .depth = teacher_rows_.columns,
+                          .out = op_.teacher_logits});
+    }
     for_each_row(context_, logits, [&](int64_t row) {
       const int64_t token = token_at(chunk.first + row);
-      d_targets_.as<float>()[token] = score_token(op_, token, logits.slice_rows(row, 1));
+      const Tensor own = logits.slice_rows(row, 1);
+      exact_entry(token) = teacher_rows_
+                               ? distil_token(op_, token, own, op_.teacher_logits.slice_rows(row, 1))
+                               : score_token(op_, token, own);
     });
   }
 
-  // The hidden states' gradient takes the place of the gathered rows, on its way back.
-  void multiply_gradients(Range chunk) const {
+  void multiply_table_gradient(Range chunk) const {
     const int64_t block = chunk.first / kBlockDepth;
     multiply(context_, {.left = {op_.logits, Lines::columns},
                         .right = {rows_, Lines::columns},
@@ -213,6 +168,10 @@ class ChunkedHead {
                         .rounding = Rounding::coarse,
                         .left_sums = is_centred() ? column_sums_.slice_rows(block, column_sums_.rows - block)
                                                   : Tensor{}});
+  }
+
+  // It takes the place of the gathered rows, on its way back.
+  void multiply_hidden_gradient(Range chunk) const {
     multiply(context_, {.left = {op_.logits, Lines::rows},
                         .right = table(Lines::columns),
                         .rows = chunk.count,
@@ -223,11 +182,10 @@ class ChunkedHead {
                         .packed_right = packed_.backward});
     for_each_row(context_, rows_.slice_rows(0, chunk.count), [&](int64_t row) {
       const int64_t token = token_at(chunk.first + row);
-      const float d_logit = d_targets_.as<float>()[token];
+      const auto [column, d_logit] = exact_entry(token);
       const Row gradient = row_at(rows_, row);
       if (is_centred()) add_scaled(table_mean_, -d_logit, gradient, width_);
-      add(gradient, row_at(op_.token_table, std::max(target_of(token), 0)), d_logit,
-          row_at(op_.d_hidden, token), width_);
+      add(gradient, row_at(op_.token_table, column), d_logit, row_at(op_.d_hidden, token), width_);
     });
   }
 
@@ -245,10 +203,10 @@ class ChunkedHead {
   void add_target_terms() const {
     context_.parallel(context_.threads(), [&](int64_t owner, int /*thread*/) {
       for (int64_t token = 0; token < op_.hidden.rows; ++token) {
-        const int32_t target = target_of(token);
-        if (target == kIgnoredTarget || target % context_.threads() != owner) continue;
-        add_scaled(row_at(op_.hidden, token), d_targets_.as<float>()[token],
-                   row_at(op_.d_token_table, target), width_);
+        if (target_of(token) == kIgnoredTarget) continue;
+        const auto [column, d_logit] = exact_entry(token);
+        if (column % context_.threads() == owner)
+          add_scaled(row_at(op_.hidden, token), d_logit, row_at(op_.d_token_table, column), width_);
       }
     });
   }
@@ -258,9 +216,10 @@ class ChunkedHead {
   int64_t width_;
   PackedWeight<ConstTensor> packed_;
   int64_t count_ = 0;
-  Tensor tokens_;     // The first count_ of them, as i32.
-  Tensor d_targets_;  // [N]
-  Tensor rows_;       // [chunk, C]
+  Tensor tokens_;  // The first count_ of them, as i32.
+  Tensor exact_;   // An ExactEntry for each token.
+  Tensor rows_;    // [chunk, C]
+  Tensor teacher_rows_;
 
   // These are absent unless it is centred.
   Tensor hidden_mean_;

@@ -92,7 +92,7 @@ void run(Context& context, const LayerNormBackward& op) {
     fill(d_bias.as<float>(), width, 0.0F);
     for (int64_t row = first; row < first + count; ++row) layer_norm_backward_row(op, row, d_gain, d_bias);
   });
-  sum_rows(context, gain_parts, op.d_gain, op.write);
+  if (op.d_gain) sum_rows(context, gain_parts, op.d_gain, op.write);
   if (op.d_bias) sum_rows(context, bias_parts, op.d_bias, op.write);
 }
 

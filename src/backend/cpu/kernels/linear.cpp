@@ -90,7 +90,8 @@ void run(Context& context, const Linear& op) {
 
 // d_input = d_out weight'. It comes last, because it may overwrite the input.
 void run(Context& context, const LinearBackward& op) {
-  find_parameter_gradients(context, op);
+  if (op.d_weight) find_parameter_gradients(context, op);
+  if (!op.d_input) return;
   multiply(context,
            {.left = {op.d_out, Lines::rows},
             .right = by_input(op.weight, op.layout),

@@ -104,7 +104,7 @@ void run(Context& context, const RotateBackward& op) {
       }
     }
   });
-  if (!parts) return;
+  if (!op.d_query_gain) return;
   sum_rows(context, parts.slice_columns(0, size), op.d_query_gain, op.write);
   sum_rows(context, parts.slice_columns(size, size), op.d_key_gain, op.write);
 }

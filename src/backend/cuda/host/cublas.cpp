@@ -61,20 +61,21 @@ uint32_t alignment_of(const ConstTensor& tensor) {
 // As every product of a model is whose width is a multiple of 8.
 bool is_regular(const Product& product) {
   return std::ranges::all_of(
-      std::array<ConstTensor, 3>{product.left, product.right, product.out},
-      [](const ConstTensor& tensor) { return alignment_of(tensor) == 16 && tensor.columns % 8 == 0; });
+      std::array<ConstTensor, 3>{product.left, product.right, product.out}, [](const ConstTensor& tensor) {
+        return alignment_of(tensor) == 16 && tensor.columns % 8 == 0 && tensor.stride % 8 == 0;
+      });
 }
 
 // All that a plan depends on.
-using PlanKey = std::array<int64_t, 22>;
+using PlanKey = std::array<int64_t, 27>;
 
 PlanKey key_of(const Product& product) {
   PlanKey key{product.transpose_left, product.transpose_right};
   size_t at = 2;
   for (const ConstTensor& tensor :
        std::array<ConstTensor, 5>{product.left, product.right, product.bias, product.addend, product.out}) {
-    for (const int64_t fact :
-         {tensor.rows, tensor.columns, static_cast<int64_t>(tensor.dtype), int64_t{alignment_of(tensor)}}) {
+    for (const int64_t fact : {tensor.rows, tensor.columns, tensor.stride, static_cast<int64_t>(tensor.dtype),
+                               int64_t{alignment_of(tensor)}}) {
       key.at(at++) = fact;
     }
   }
@@ -102,7 +103,7 @@ struct Cublas::State {
   Owned<cublasLtMatrixLayout_t> layout_of(const ConstTensor& tensor, int64_t columns) const {
     cublasLtMatrixLayout_t layout = nullptr;
     const cudaDataType type = tensor.dtype == DType::bf16 ? CUDA_R_16BF : CUDA_R_32F;
-    api.check(api.cublasLtMatrixLayoutCreate(&layout, type, columns, tensor.rows, tensor.columns),
+    api.check(api.cublasLtMatrixLayoutCreate(&layout, type, columns, tensor.rows, tensor.stride),
               "describe a matrix");
     return {layout, api.cublasLtMatrixLayoutDestroy};
   }

@@ -44,6 +44,7 @@ class GpuBackend final : public Backend {
   void enqueue(const Logits& op);
   void enqueue(const HeadLoss& op);
   void enqueue(const Multiply& op);
+  void enqueue(const LowRankProduct& op);
   void enqueue(const Zero& op);
   void enqueue(const PackWeight& /*op*/) {}  // Validation has refused it.
   template <typename Op>

@@ -18,7 +18,6 @@ struct Listing {
 };
 
 Listing listing_of(const Operation& op) { return {std::string(name_of(op)), cost_of(op).flops}; }
-Listing listing_of(const GeluBackward& /*op*/) { return {"GELU backward"}; }
 Listing listing_of(const Linear& op) { return {"product and GELU", cost_of(op).flops}; }
 Listing listing_of(const InputGradient& op) {
   return {"product and GELU backward", 2 * static_cast<double>(op.d_out.rows * op.weight.count())};
@@ -39,7 +38,7 @@ Tensor addend_for(const Tensor& gradient, Write write) {
 // Without gradients the logits can be f32, half as many rows at a time. That matters for scoring GPT-2's own
 // weights, whose logits lie near -100, where bf16 values lie 0.5 apart.
 Tensor logits_space(const HeadLoss& op, const Queue& queue) {
-  if (op.d_hidden || op.logits.dtype == DType::f32) return op.logits;
+  if (op.d_hidden || op.teacher_hidden || op.logits.dtype == DType::f32) return op.logits;
   const bool fits = op.logits.rows >= 2 && reinterpret_cast<uintptr_t>(op.logits.data) % sizeof(float) == 0;
   if (fits) return {op.logits.data, DType::f32, op.logits.rows / 2, op.logits.columns};
   return {queue.scratch.last(op.logits.columns * sizeof(float)).data(), DType::f32, 1, op.logits.columns};
@@ -103,11 +102,14 @@ void GpuBackend::enqueue(const Linear& op) {
 void GpuBackend::enqueue(const LinearBackward& op) {
   const bool is_in_out = op.layout == WeightLayout::in_out;
   if (op.d_bias) launch(ColumnSums{.input = op.d_out, .out = op.d_bias, .write = op.write});
-  launch(Product{.left = is_in_out ? op.input : op.d_out,
-                 .transpose_left = true,
-                 .right = is_in_out ? op.d_out : op.input,
-                 .addend = addend_for(op.d_weight, op.write),
-                 .out = op.d_weight});
+  if (op.d_weight) {
+    launch(Product{.left = is_in_out ? op.input : op.d_out,
+                   .transpose_left = true,
+                   .right = is_in_out ? op.d_out : op.input,
+                   .addend = addend_for(op.d_weight, op.write),
+                   .out = op.d_weight});
+  }
+  if (!op.d_input) return;
   if (is_in_out && try_on_hopper(InputGradient{op.d_out, op.weight, op.gelu_input, op.d_input})) return;
   launch(Product{.left = op.d_out, .right = op.weight, .transpose_right = is_in_out, .out = op.d_input});
   if (op.gelu_input) launch(GeluBackward{.input = op.gelu_input, .gradient = op.d_input});
@@ -125,15 +127,24 @@ void GpuBackend::enqueue(const HeadLoss& op) {
     const ConstTensor hidden = op.hidden.slice_rows(first, rows);
     const Tensor logits = space.slice_rows(0, rows);
     enqueue(Logits{.hidden = hidden, .token_table = op.token_table, .vocab = op.vocab, .out = logits});
+    const auto part_of = [&](const auto& optional) {
+      return optional ? optional.slice_rows(first, rows) : optional;
+    };
+    const Tensor teacher_logits = op.teacher_hidden ? op.teacher_logits.slice_rows(0, rows) : Tensor{};
+    if (teacher_logits)
+      enqueue(Logits{part_of(op.teacher_hidden), op.teacher_table, op.vocab, teacher_logits});
     launch(CrossEntropy{.logits = logits,
                         .vocab = op.vocab,
                         .targets = op.targets.slice_rows(first, rows),
                         .losses = op.losses.slice_rows(first, rows),
-                        .predictions = op.predictions ? op.predictions.slice_rows(first, rows) : Tensor{},
+                        .predictions = part_of(op.predictions),
                         .to_gradient = static_cast<bool>(op.d_hidden),
-                        .scale = op.scale});
+                        .scale = op.scale,
+                        .weights = part_of(op.weights),
+                        .teacher_logits = teacher_logits});
     if (!op.d_hidden) continue;
     launch(Product{.left = logits, .right = op.token_table, .out = op.d_hidden.slice_rows(first, rows)});
+    if (!op.d_token_table) continue;
     launch(Product{.left = logits,
                    .transpose_left = true,
                    .right = hidden,
@@ -151,6 +162,16 @@ void GpuBackend::enqueue(const Multiply& op) {
                  .out = op.out,
                  .scale = op.scale,
                  .addend_scale = op.addend_scale});
+}
+
+void GpuBackend::enqueue(const LowRankProduct& op) {
+  launch(Product{.left = op.left,
+                 .transpose_left = op.transpose_left,
+                 .right = op.right,
+                 .transpose_right = op.transpose_right,
+                 .addend = addend_for(op.out, op.write),
+                 .out = op.out,
+                 .scale = op.scale});
 }
 
 void GpuBackend::enqueue(const Zero& op) {

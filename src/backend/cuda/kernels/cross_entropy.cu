@@ -1,4 +1,4 @@
-// Softmax cross-entropy, with a block for each row of logits.
+// Softmax cross-entropy and the divergence from a teacher, with a block for each row of logits.
 #include "backend/cuda/kernels/common.cuh"
 
 namespace gptsmith::cuda::kernels {
@@ -30,14 +30,73 @@ struct Least {
   __device__ int operator()(int a, int b) const { return a < b ? a : b; }
 };
 
-struct EntropyShared {
-  BlockExchange<1> highest;
-  BlockExchange<1> total;
-  BlockExchange<1, int> best_token;
+// What turns a row's logits into probabilities: exp(logit - highest) / total.
+struct Softmax {
+  struct Shared {
+    BlockExchange<1> highest;
+    BlockExchange<1> total;
+  };
+
+  float highest;
+  float total;
+
+  // It keeps a running maximum, so it takes one pass. Later ones find the row in the L2 cache.
+  template <typename T>
+  __device__ Softmax(const T* logits, int vocab, int padded, Shared& shared) {
+    float own_highest = kLowest;
+    float own_total = 0;
+    for_own_logits(logits, vocab, padded, [&](int /*first*/, const Pack<T>& pack) {
+      const float earlier = own_highest;
+      repeat<kPack>([&](int i) { own_highest = fmaxf(own_highest, pack[i]); });
+      own_total *= fast_exp2((earlier - own_highest) * kLog2E);
+      repeat<kPack>([&](int i) { own_total += fast_exp2((pack[i] - own_highest) * kLog2E); });
+    });
+    highest = shared.highest.reduce(own_highest, Max{});
+    total = shared.total.reduce(own_total * fast_exp2((own_highest - highest) * kLog2E), Sum{});
+  }
+
+  __device__ float probability(float logit) const { return fast_exp2((logit - highest) * kLog2E) / total; }
 };
 
+struct EntropyShared {
+  Softmax::Shared own;
+  Softmax::Shared teachers;
+  BlockExchange<1, int> best_token;
+  BlockExchange<1> gap;
+};
+
+// With p the teacher's softmax and q the model's:  loss = sum(p (log p - log q))      d_logits = scale (q -
+// p)
+template <typename T>
+__global__ void __launch_bounds__(kEntropyThreads) divergence_kernel(CrossEntropy op) {
+  auto& shared = shared_memory<EntropyShared>();
+  const int64_t row = block_index();
+  T* logits = row_of<T>(op.logits, row);
+  const T* teacher_logits = row_of<T>(op.teacher_logits, row);
+  const auto vocab = static_cast<int>(op.vocab);
+  const auto padded = static_cast<int>(op.logits.columns);
+  const bool is_scored = values_of<int32_t>(op.targets)[row] != kIgnoredTarget;
+  const Softmax own(logits, vocab, padded, shared.own);
+  const Softmax teachers(teacher_logits, vocab, padded, shared.teachers);
+
+  float gap = 0;
+  for_own_logits(logits, vocab, padded, [&](int first, const Pack<T>& pack) {
+    const Pack<T> taught = load(teacher_logits + first, vocab - first);
+    float gradient[kPack] = {};
+    repeat<kPack>([&](int i) {
+      if (first + i >= vocab || !is_scored) return;
+      const float p = teachers.probability(taught[i]);
+      gap += p * ((taught[i] - teachers.highest) - (pack[i] - own.highest));
+      gradient[i] = op.scale * (own.probability(pack[i]) - p);
+    });
+    if (op.to_gradient) store(logits + first, kPack, make_pack<T>([&](int i) { return gradient[i]; }));
+  });
+  gap = shared.gap.reduce(gap, Sum{});
+  if (thread_index() == 0)
+    values_of<float>(op.losses)[row] = is_scored ? gap + logf(own.total / teachers.total) : 0;
+}
+
 // loss = log(sum(exp(logits))) - logits[target]      d_logits = scale (softmax(logits) - one_hot(target))
-// The first pass keeps a running maximum. Later ones find the row in the L2 cache.
 template <typename T>
 __global__ void __launch_bounds__(kEntropyThreads) cross_entropy_kernel(CrossEntropy op) {
   auto& shared = shared_memory<EntropyShared>();
@@ -49,16 +108,9 @@ __global__ void __launch_bounds__(kEntropyThreads) cross_entropy_kernel(CrossEnt
   const bool is_scored = target != kIgnoredTarget;
   const float target_logit = is_scored ? widen(logits[target]) : 0;
 
-  float own_highest = kLowest;
-  float own_total = 0;
-  for_own_logits(logits, vocab, padded, [&](int /*first*/, const Pack<T>& pack) {
-    const float earlier = own_highest;
-    repeat<kPack>([&](int i) { own_highest = fmaxf(own_highest, pack[i]); });
-    own_total *= fast_exp2((earlier - own_highest) * kLog2E);
-    repeat<kPack>([&](int i) { own_total += fast_exp2((pack[i] - own_highest) * kLog2E); });
-  });
-  const float highest = shared.highest.reduce(own_highest, Max{});
-  const float total = shared.total.reduce(own_total * fast_exp2((own_highest - highest) * kLog2E), Sum{});
+  const Softmax softmax(logits, vocab, padded, shared.own);
+  const float highest = softmax.highest;
+  const float total = softmax.total;
   if (thread_index() == 0)
     values_of<float>(op.losses)[row] = is_scored ? logf(total) + (highest - target_logit) : 0;
 
@@ -72,7 +124,8 @@ __global__ void __launch_bounds__(kEntropyThreads) cross_entropy_kernel(CrossEnt
   }
 
   if (!op.to_gradient) return;
-  const float scale = is_scored ? op.scale : 0;
+  const float scale =
+      is_scored ? op.scale * (is_present(op.weights) ? values_of<float>(op.weights)[row] : 1) : 0;
   const float share = scale / total;
   for_own_logits(logits, vocab, padded, [&](int first, const Pack<T>& pack) {
     float gradient[kPack];
@@ -89,7 +142,9 @@ __global__ void __launch_bounds__(kEntropyThreads) cross_entropy_kernel(CrossEnt
 void run(const CrossEntropy& op, const Queue& queue) {
   const int64_t wanted = round_up(divide_up(op.logits.columns, int64_t{kPack} * kEntropyGroup), kWarp);
   const Grid grid{op.logits.rows, std::min<int64_t>(wanted, kEntropyThreads), sizeof(EntropyShared)};
-  with_type(op.logits.dtype, [&]<typename T>(T) { launch(cross_entropy_kernel<T>, grid, queue, op); });
+  with_type(op.logits.dtype, [&]<typename T>(T) {
+    launch(op.teacher_logits ? divergence_kernel<T> : cross_entropy_kernel<T>, grid, queue, op);
+  });
 }
 
 }  // namespace gptsmith::cuda::kernels

@@ -18,7 +18,7 @@ struct Queue {
 };
 
 // out = scale * left right (+ bias) (+ addend_scale * addend), summed in f32. If the product is narrower than
-// `out`, it fills the first columns.
+// `out`, it fills the first columns. The factors and `out` may be strided.
 struct Product {
   ConstTensor left;
   bool transpose_left = false;
@@ -32,12 +32,6 @@ struct Product {
 
   int64_t depth() const { return transpose_left ? left.rows : left.columns; }
   int64_t columns() const { return transpose_right ? right.rows : right.columns; }
-};
-
-// gradient *= the slope of GELU at input
-struct GeluBackward {
-  ConstTensor input;
-  Tensor gradient;
 };
 
 // The sum of each column.
@@ -56,6 +50,8 @@ struct CrossEntropy {
   Tensor predictions;  // Optional.
   bool to_gradient = false;
   float scale = 0;
+  ConstTensor weights;  // Optional, as are the teacher's logits.
+  ConstTensor teacher_logits;
 };
 
 namespace kernels {

@@ -159,7 +159,7 @@ void run(const LayerNormBackward& op, const Queue& queue) {
     launch(layer_norm_backward_kernel<T>, {stripes, norm_threads(op.input), sizeof(NormBackwardShared)},
            queue, op, gain_sums, bias_sums);
   });
-  add_stripes({.input = gain_sums, .out = op.d_gain, .write = op.write}, queue);
+  if (op.d_gain) add_stripes({.input = gain_sums, .out = op.d_gain, .write = op.write}, queue);
   if (op.d_bias) add_stripes({.input = bias_sums, .out = op.d_bias, .write = op.write}, queue);
 }
 

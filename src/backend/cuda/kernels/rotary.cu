@@ -171,8 +171,9 @@ void run(const RotateBackward& op, const Queue& queue) {
              is_query ? op.query_gain : op.key_gain, static_cast<int>(is_query ? 0 : op.heads),
              static_cast<int>(is_query ? op.heads : op.kv_heads), sums);
     });
-    run(ColumnSums{.input = sums, .out = is_query ? op.d_query_gain : op.d_key_gain, .write = op.write},
-        queue);
+    if (op.d_query_gain)
+      run(ColumnSums{.input = sums, .out = is_query ? op.d_query_gain : op.d_key_gain, .write = op.write},
+          queue);
   }
 }
 

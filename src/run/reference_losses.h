@@ -1,0 +1,25 @@
+// What DPO needs of its reference model: the loss of every reply. They are computed before the trainer takes
+// its memory, and kept in the run's folder, so the reference is never in memory beside the model.
+#pragma once
+
+#include <vector>
+
+#include "run/client.h"
+#include "run/setup.h"
+
+namespace gptsmith {
+
+// Two for each of a split's Pairs. Both are empty for a run that is not of preferences.
+struct ReferenceLosses {
+  std::vector<double> train;
+  std::vector<double> val;
+};
+
+// Reads them, or computes and saves them if the folder has none for this data, context and reference. Every
+// rank calls it.
+ReferenceLosses reference_losses(RunSetup& setup, const Interrupts& interrupts);
+
+// Throws InputError unless that model can score the run's pairs.
+void require_suitable_reference(const ModelFiles& reference, const RunConfig& config, const Dataset& data);
+
+}  // namespace gptsmith
