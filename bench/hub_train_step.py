@@ -1,4 +1,4 @@
-"""Time transformers' fine-tuning step on a hub model, with fused attention and fused AdamW. Prints JSON."""
+"""Time transformers' step on a hub model, with fused attention and AdamW. Prints tokens/s as JSON."""
 
 import argparse
 import json
@@ -6,6 +6,7 @@ import resource
 import statistics
 import time
 
+import peft
 import torch
 import transformers
 from torch_train_step import keep_heap
@@ -14,6 +15,8 @@ from torch_train_step import keep_heap
 def make_model(options: argparse.Namespace) -> torch.nn.Module:
     dtype = torch.bfloat16 if options.precision == "bf16" else torch.float32
     model: torch.nn.Module = transformers.AutoModelForCausalLM.from_pretrained(options.model, dtype=dtype)
+    if options.lora:
+        model = peft.get_peft_model(model, peft.LoraConfig(r=options.lora, target_modules="all-linear"))
     return model.train()
 
 
@@ -42,12 +45,13 @@ def main() -> None:
     parser.add_argument("--context", type=int, default=512)
     parser.add_argument("--steps", type=int, default=3, help="after one that is not timed")
     parser.add_argument("--precision", choices=["fp32", "autocast", "bf16"], default="fp32")
+    parser.add_argument("--lora", type=int, help="train PEFT's adapters of this rank")
     parser.add_argument("--compile", action="store_true")
     options = parser.parse_args()
     keep_heap()
     seconds = statistics.median(time_steps(make_model(options), options))
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss // 1024
-    print(json.dumps({"tokens_per_s": options.batch * options.context / seconds, "peak_rss_mib": peak}))
+    print(json.dumps({"per_s": options.batch * options.context / seconds, "peak_rss_mib": peak}))
 
 
 if __name__ == "__main__":

@@ -1,5 +1,7 @@
 """Downloads from the hub."""
 
+import json
+
 import pytest
 from e2e.loopback_hub import COMMIT, WEIGHTS, Handler, Hub
 
@@ -86,4 +88,5 @@ def test_refusals_name_the_cause(gptsmith, hub):
 def test_a_chat_template_in_its_own_file_is_downloaded(gptsmith, hub, tmp_path):
     hub.files["chat_template.jinja"] = b"{% for m in messages %}### {{ m.content }}{% endfor %}"
     gptsmith("export", "owner/model", "--out", tmp_path / "export", env=hub.env)
-    assert (tmp_path / "export/chat_template.jinja").read_bytes() == hub.files["chat_template.jinja"]
+    config = json.loads((tmp_path / "export/tokenizer_config.json").read_text())
+    assert config["chat_template"].encode() == hub.files["chat_template.jinja"]

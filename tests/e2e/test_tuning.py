@@ -294,8 +294,8 @@ def test_useless_pairs_are_counted_and_left_out(gptsmith, base, pairs_file, tmp_
 
 def test_a_student_learns_the_text_from_its_teacher(train, tiny_run, tmp_path):
     train(tmp_path, "--teacher", tiny_run, "--steps", 100)
-    for losses in (losses_of(tmp_path), losses_of(tmp_path, "val_loss")):
-        assert losses[-1] < losses[0] / 2
+    assert losses_of(tmp_path)[-1] < losses_of(tmp_path)[0] / 2
+    assert losses_of(tmp_path, "val_loss")[-1] < math.log(257) / 2
 
 
 def test_what_cannot_work_is_refused(gptsmith, base, corpus, pairs, tiny_data, tmp_path):

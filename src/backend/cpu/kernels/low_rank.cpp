@@ -12,6 +12,7 @@ namespace {
 
 constexpr int64_t kStripSums = HWY_TARGET == HWY_AVX2 ? 8 : 16;  // Half of the vector registers.
 constexpr int64_t kStripVectors = 4;
+constexpr int64_t kStripColumns = kStripVectors * kSimdLanes;
 // Down a column each value is on another page, so a transposed factor is read in bands that the TLB holds.
 constexpr int64_t kTransposedDepth = 32;
 
@@ -25,21 +26,25 @@ struct LowRankStrip {
 
   // Rows past the end repeat the last one, and are not stored.
   template <int64_t kVectors>
-  void multiply() const {
+  HWY_NOINLINE void multiply() const {
     constexpr auto kRows =
         static_cast<int64_t>(std::bit_floor<uint64_t>(std::min<int64_t>(kStripSums / kVectors, 8)));
     const int64_t row_step = op.transpose_left ? 1 : op.left.stride;
     const int64_t depth_step = op.transpose_left ? op.left.stride : 1;
+    const int64_t line_step = right.stride;
+    const int64_t out_step = op.out.stride;
     const bool adds = op.write == Write::accumulate || depth.first > 0;
+    const Floats scale = splat(op.scale);
     for (int64_t first = rows.first; first < rows.end(); first += kRows) {
+      float* const out = floats_at(op.out, first) + columns.first;
       std::array<const float*, kRows> lefts;
       std::array<Floats, kRows * kVectors> sums;
       unroll<kRows>([&](int64_t i) GPTSMITH_INLINE {
         lefts[i] = op.left.as<float>() + std::min(first + i, rows.end() - 1) * row_step;
       });
       unroll<kRows * kVectors>([&](int64_t i) GPTSMITH_INLINE { sums[i] = zeros(); });
+      prefetch_ahead(first, kRows);
       const float* line = floats_at(right, depth.first) + columns.first;
-      const int64_t line_step = right.stride;
       for (int64_t at = depth.first * depth_step, end = depth.end() * depth_step; at < end;
            at += depth_step, line += line_step) {
         unroll<kRows * kVectors>([&](int64_t i) GPTSMITH_INLINE {
@@ -47,13 +52,42 @@ struct LowRankStrip {
               hn::MulAdd(splat(lefts[i / kVectors][at]), load(line + i % kVectors * kSimdLanes), sums[i]);
         });
       }
-      const Floats scale = splat(op.scale);
-      unroll<kRows * kVectors>([&](int64_t i) GPTSMITH_INLINE {
-        if (first + i / kVectors >= rows.end()) return;
-        const Row out = as_row(floats_at(op.out, first + i / kVectors));
-        const int64_t column = columns.first + i % kVectors * kSimdLanes;
-        const SimdLanes at{column, std::min(kSimdLanes, columns.end() - column)};
-        at.write(out, hn::MulAdd(sums[i], scale, adds ? at.read(out) : zeros()));
+      if (HWY_LIKELY(first + kRows <= rows.end() && columns.count == kVectors * kSimdLanes)) {
+        unroll<kRows * kVectors>([&](int64_t i) GPTSMITH_INLINE {
+          float* target = out + i / kVectors * out_step + i % kVectors * kSimdLanes;
+          store(hn::MulAdd(sums[i], scale, adds ? load(target) : zeros()), target);
+        });
+        continue;
+      }
+      std::array<float, kRows * kVectors * kSimdLanes> tile;  // NOLINT(*-member-init): scratch
+      unroll<kRows * kVectors>([&](int64_t i) GPTSMITH_INLINE { store(sums[i], &tile[i * kSimdLanes]); });
+      store_edge(tile.data(), kVectors * kSimdLanes, {first, std::min(kRows, rows.end() - first)}, adds);
+    }
+  }
+
+  // A tile meets the large matrix in too many short runs for the hardware prefetcher, so it asks for what
+  // lies one strip further along those rows.
+  HWY_INLINE void prefetch_ahead(int64_t first, int64_t count) const {
+    const auto ask = [](const ConstTensor& matrix, Range some, int64_t column,
+                        int64_t floats) GPTSMITH_INLINE {
+      for (int64_t row = some.first; row < some.end(); ++row)
+        prefetch(row_at(matrix, row, column + kStripColumns).data, floats * size_of(DType::f32));
+    };
+    const bool is_out_wide = op.out.columns > op.out.rows;
+    if (!op.transpose_left) {
+      if (op.out.columns > kStripColumns) ask(op.out, {first, count}, columns.first, kStripColumns);
+    } else if (is_out_wide) {
+      if (first == rows.first) ask(right, depth, columns.first, kStripColumns);
+    } else if (first % kLineGranule == 0) {
+      ask(op.left, depth, first, kLineGranule);
+    }
+  }
+
+  HWY_NOINLINE void store_edge(const float* tile, int64_t tile_stride, Range some, bool adds) const {
+    for (int64_t row = some.first; row < some.end(); ++row, tile += tile_stride) {
+      const Row out = as_row(floats_at(op.out, row) + columns.first);
+      for_each_vector(columns.count, [&](SimdLanes at) GPTSMITH_INLINE {
+        at.write(out, hn::MulAdd(load(tile + at.first), splat(op.scale), adds ? at.read(out) : zeros()));
       });
     }
   }
@@ -93,7 +127,6 @@ void run(Context& context, const LowRankProduct& op) {
                               .write = op.write,
                               .scale = op.scale});
   }
-  constexpr int64_t kStripColumns = kStripVectors * kSimdLanes;
   const ConstTensor right = right_in_rows(context, op);
   // A task reads its part of the large matrix along the rows.
   const int64_t across = std::max(op.out.rows, op.out.columns) / (2 * context.threads());
