@@ -143,10 +143,7 @@ void RunFolder::adopt(const Checkpoint& checkpoint) {
     const Path source = checkpoint.folder() / name;
     const Path target = staging(step) / name;
     make_folder(target.parent_path());
-    std::error_code error;
-    std::filesystem::create_hard_link(source, target, error);
-    if (error) std::filesystem::copy_file(source, target, error);
-    if (error) throw_file_error("write", target, error.value());
+    link_or_copy(source, target);
   }
   sync_tree(staging(step));
   commit(step);

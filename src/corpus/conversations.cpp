@@ -109,10 +109,10 @@ class FormReading {
     const bool is_plain = list == nullptr && better.is_text() && worse.is_text() &&
                           messages_in(better) == nullptr &&
                           filled({"history", "system", "system_prompt"}) == nullptr;
-    if (is_plain && parts.empty()) return split_texts(better.text, worse.text, !is_chat);
+    if (is_plain && parts.empty()) return split_texts(better.text, worse.text);
     if (is_plain && !is_chat && parts.size() == 1 && parts[0] == first_member(record_, {"prompt"}) &&
         messages_in(*parts[0]) == nullptr)
-      return exchanges(values_.text_of(*parts[0]), better.text, worse.text, true);
+      return bare_exchanges(values_.text_of(*parts[0]), better.text, worse.text);
 
     if (list != nullptr) {
       values_.add_messages(*list, list->key, turns_);
@@ -141,19 +141,18 @@ class FormReading {
     return pair;
   }
 
-  static std::array<Conversation, 2> exchanges(const std::string& prompt, const std::string& better,
-                                               const std::string& worse, bool are_bare) {
+  static std::array<Conversation, 2> bare_exchanges(const std::string& prompt, const std::string& better,
+                                                    const std::string& worse) {
     const auto with = [&](const std::string& reply) {
       Conversation turns = {plain_turn(Role::user, prompt), plain_turn(Role::assistant, reply)};
-      for (Turn& turn : turns) turn.is_bare = are_bare;
+      for (Turn& turn : turns) turn.is_bare = true;
       return turns;
     };
     return {with(better), with(worse)};
   }
 
   // As in TRL, the prompt of two texts is what they start with, less one last space.
-  static std::array<Conversation, 2> split_texts(const std::string& better, const std::string& worse,
-                                                 bool are_bare) {
+  static std::array<Conversation, 2> split_texts(const std::string& better, const std::string& worse) {
     auto cut = static_cast<size_t>(std::ranges::mismatch(better, worse).in1 - better.begin());
     if (better == worse) cut = 0;
     // Where one text is the start of the other, that one still needs a reply.
@@ -161,7 +160,7 @@ class FormReading {
       cut = without_blanks(better.substr(0, cut)).empty() ? 0 : better.find_last_not_of(kBlanks, cut - 1);
     while (cut > 0 && (better[cut] & 0xC0) == 0x80) --cut;
     if (cut > 0 && better[cut - 1] == ' ') --cut;
-    return exchanges(better.substr(0, cut), better.substr(cut), worse.substr(cut), are_bare);
+    return bare_exchanges(better.substr(0, cut), better.substr(cut), worse.substr(cut));
   }
 
   const RecordValue* take(const RecordValue* value) {

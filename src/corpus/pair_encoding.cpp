@@ -44,13 +44,16 @@ Pair encode_sides(std::span<const Conversation> sides, const Tokenizer& tokenize
   return pair;
 }
 
-void read_pairs(const std::string& name, const ReadOptions& options, const Tokenizer& tokenizer,
+void read_pairs(const std::string& name, const CorpusOptions& options, const Tokenizer& tokenizer,
                 const std::function<bool(Pair)>& visit) {
   const TemporaryInputs found(name);
   const auto ready = ready_for_chat({std::shared_ptr<const Tokenizer>(), &tokenizer}, std::nullopt);
   const ChatTemplate chat(*ready);
-  CorpusReader reader(found.inputs,
-                      {.read = options, .chat = true, .preferences = true, .is_for_prepare = false});
+  CorpusReader reader(found.inputs, {.read = options.read,
+                                     .chat = true,
+                                     .preferences = true,
+                                     .pairs_are_chats = options.pairs_are_chats,
+                                     .is_for_prepare = false});
   ReadingLog log;
   bool wants_more = true;
   for (CorpusBatch batch; wants_more && reader.next(batch); log.absorb(batch.log, true)) {

@@ -13,8 +13,8 @@ namespace gptsmith {
 Pair encode_sides(std::span<const Conversation> sides, const Tokenizer& tokenizer, const ChatTemplate& chat);
 
 // Calls visit() with each pair of `name` (as for expand_inputs), read and announced as `prepare` would, until
-// it returns false.
-void read_pairs(const std::string& name, const ReadOptions& options, const Tokenizer& tokenizer,
+// it returns false. `options` need not say that the records are pairs.
+void read_pairs(const std::string& name, const CorpusOptions& options, const Tokenizer& tokenizer,
                 const std::function<bool(Pair)>& visit);
 
 }  // namespace gptsmith

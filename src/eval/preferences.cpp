@@ -18,7 +18,7 @@ void PreferenceTask::add(Pair pair, int64_t context) {
 
 std::vector<Passage> PreferenceTask::passages(int64_t item) const {
   std::vector<Passage> both;
-  for (const auto& [tokens, reply_start] : stored_ ? stored_->read(item) : added_[item]) {
+  for (const auto& [tokens, reply_start] : stored_ ? stored_->read(first_ + item) : added_[item]) {
     Passage passage = continuation_passages(tokens, reply_start, std::ssize(tokens)).front();
     for (Probe& probe : passage.probes) probe.outcome = std::ssize(both);
     both.push_back(std::move(passage));

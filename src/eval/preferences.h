@@ -11,8 +11,9 @@ namespace gptsmith {
 // An item is a pair, with an outcome for each reply.
 class PreferenceTask final : public Task {
  public:
-  // The first `count` of them.
-  PreferenceTask(const std::shared_ptr<const Pairs>& pairs, int64_t count) : stored_(pairs), count_(count) {}
+  // `count` of them, from `first` on.
+  PreferenceTask(const std::shared_ptr<const Pairs>& pairs, int64_t count, int64_t first = 0)
+      : stored_(pairs), first_(first), count_(count) {}
   PreferenceTask() = default;
 
   // To one that has no stored pairs. A text keeps its first `context` tokens, and must fit that.
@@ -37,6 +38,7 @@ class PreferenceTask final : public Task {
 
   std::shared_ptr<const Pairs> stored_;
   std::vector<Pair> added_;
+  int64_t first_ = 0;
   int64_t count_ = 0;
   int64_t held_bytes_ = 0;
 };

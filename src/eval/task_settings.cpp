@@ -166,12 +166,13 @@ std::unique_ptr<Task> load_preferences(const TaskSettings& settings, const TaskM
                                             std::min(pairs->size(), settings.limit.value_or(pairs->size())));
     dropped = pairs->dropped();
   } else {
-    read_pairs(settings.data, {.text = settings.text}, *model.tokenizer, [&](Pair pair) {
-      if (!fits_context(pair, model.context)) return ++dropped > 0;
-      task->add(std::move(pair), model.context);
-      require_room(settings, model, task->bytes());
-      return task->items() != settings.limit;
-    });
+    read_pairs(settings.data, {.read = {.text = settings.text}, .pairs_are_chats = settings.pairs_are_chats},
+               *model.tokenizer, [&](Pair pair) {
+                 if (!fits_context(pair, model.context)) return ++dropped > 0;
+                 task->add(std::move(pair), model.context);
+                 require_room(settings, model, task->bytes());
+                 return task->items() != settings.limit;
+               });
   }
   if (dropped > 0) notice("pairs left out because the prompt fills the context: {}", format_count(dropped));
   return task;
@@ -219,6 +220,9 @@ void TaskSettings::declare(SettingTable& table) {
       .at_least(1);
   table.toggle("keep-crlf", text.keep_line_ends, "perplexity: do not read CRLF as LF");
   table.choice("split", split, {"train", "val"}, "loss, preferences: the part of the data folder");
+  table.toggle("chat", pairs_are_chats,
+               "preferences: put a file's strings in the chat template, as `prepare` can");
+  table.idle_if({"chat"}, [this] { return task != "preferences"; }, "it needs [[task=preferences]]");
   reading.declare(table);
 }
 

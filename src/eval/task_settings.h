@@ -22,6 +22,7 @@ struct TaskSettings {
   std::optional<int64_t> limit;
   std::optional<int64_t> stride;
   Split split = Split::val;
+  bool pairs_are_chats = false;
   TextOptions text;
   ReadOptions reading;  // For perplexity, with `text` in place of its own.
   GivenSettings given;

@@ -143,17 +143,16 @@ JsonValue read_config(const ModelLocation& location) {
   return JsonValue::read(location.require("config.json"), {.bytes = 4 * kMiB});
 }
 
-// transformers may leave a config.json beside an adapter's.
+// Beside whole weights, adapters are passed over.
 bool holds_adapter(const ModelLocation& location) {
-  return (!location.is_on_hub() || !location.find("config.json")) && location.find(kAdapterConfigFile);
+  return location.find(kAdapterConfigFile) && !location.find(kWeightsFile) &&
+         !location.find("model.safetensors.index.json");
 }
 
-// Where users can say that a base has moved: in the adapters' run, or else in their own folder.
+// Where to look for a base that has moved: in the adapters' run, or else in their own folder.
 Path moved_base_link(const ModelLocation& adapter) {
   if (adapter.is_on_hub()) return {};
-  const Path folder = std::filesystem::canonical(adapter.name());
-  const Path run = folder.parent_path().parent_path();
-  return (is_run_folder(run) ? run : folder) / "base";
+  return run_around(adapter.name()).value_or(adapter.name()) / kBaseFolder;
 }
 
 // The weights' own type if they are at hand, and otherwise the one that the config gives.
@@ -206,7 +205,8 @@ void ModelFiles::open_adapter() {
   const auto adapter = std::make_shared<AdapterFiles>(location_);
   const Path link = moved_base_link(location_);
   try {
-    const ModelLocation base(is_folder(link) ? link.string() : adapter->base().name);
+    const ModelLocation base(
+        is_folder(link) && !is_model_folder(adapter->base().name) ? link.string() : adapter->base().name);
     if (holds_adapter(base)) throw InputError("that is an adapter itself");
     base_ = std::make_shared<const ModelFiles>(base);
   } catch (const InputError& error) {

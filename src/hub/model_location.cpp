@@ -114,6 +114,15 @@ bool is_run_folder(const Path& folder) {
   return !is_model_folder(folder) && is_folder(folder / "checkpoints");
 }
 
+std::optional<Path> run_around(const Path& model) {
+  Path folder = std::filesystem::weakly_canonical(model);
+  if (folder.filename() == kBaseFolder && is_run_folder(folder.parent_path())) return folder.parent_path();
+  if (is_file(folder.parent_path() / "state.json")) folder = folder.parent_path();
+  folder = folder.parent_path();
+  if (folder.filename() == "checkpoints" && is_run_folder(folder.parent_path())) return folder.parent_path();
+  return std::nullopt;
+}
+
 Path checkpoint_folder(const Path& run, int64_t step) {
   return run / "checkpoints" / fmt::format("step-{:06}", step);
 }

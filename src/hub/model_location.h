@@ -14,6 +14,9 @@ class HubRepository;
 
 constexpr const char* kAdapterConfigFile = "adapter_config.json";
 
+// In a run or beside adapters: their base, or a link to it.
+constexpr const char* kBaseFolder = "base";
+
 // Whether a folder holds a model, or adapters for one.
 bool is_model_folder(const Path& folder);
 
@@ -47,6 +50,8 @@ class ModelLocation {
 
 // A run keeps each checkpoint in RUN/checkpoints/step-NNNNNN.
 bool is_run_folder(const Path& folder);
+// The run that holds this checkpoint, average or base, if any does.
+std::optional<Path> run_around(const Path& model);
 Path checkpoint_folder(const Path& run, int64_t step);
 std::vector<int64_t> checkpoint_steps(const Path& run);  // Ascending.
 

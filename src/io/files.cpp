@@ -223,6 +223,13 @@ void rename_path(const Path& from, const Path& to) {
   if (error) throw_file_error("write", to, error.value());
 }
 
+void link_or_copy(const Path& from, const Path& to) {
+  std::error_code error;
+  std::filesystem::create_hard_link(from, to, error);
+  if (error) std::filesystem::copy_file(from, to, error);
+  if (error) throw_file_error("write", to, error.value());
+}
+
 void remove_path(const Path& path) {
   std::error_code error;
   std::filesystem::remove_all(path, error);

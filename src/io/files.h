@@ -79,8 +79,9 @@ std::vector<Path> list_folder(const Path& folder);
 // The steps that the above are made of. Each throws as throw_file_error does.
 void make_folder(const Path& folder);  // With missing parents. It may exist.
 void rename_path(const Path& from, const Path& to);
-void remove_path(const Path& path);    // With all that is in it. It may be missing.
-void sync_folder(const Path& folder);  // Makes the names in it durable.
-void sync_tree(const Path& folder);    // Makes the names and all the contents durable.
+void link_or_copy(const Path& from, const Path& to);  // A hard link, where there can be one.
+void remove_path(const Path& path);                   // With all that is in it. It may be missing.
+void sync_folder(const Path& folder);                 // Makes the names in it durable.
+void sync_tree(const Path& folder);                   // Makes the names and all the contents durable.
 
 }  // namespace gptsmith

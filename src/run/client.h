@@ -3,6 +3,7 @@
 
 #include <atomic>
 
+#include "core/error.h"
 #include "report/run_history.h"
 #include "train/trainer.h"
 
@@ -28,6 +29,15 @@ class RunObserver {
   virtual void on_save(const RunHistory& /*history*/) {}
   // The run has started, or has gone back to an earlier step.
   virtual void on_start() {}
+};
+
+// Thrown on every rank, if a run is asked to stop before there is a step to save.
+class StoppedBeforeStart : public Error {
+ public:
+  explicit StoppedBeforeStart(int why)
+      : Error("stopped while scoring the reference. [[resume]] goes on from there"), reason(why) {}
+
+  int reason;
 };
 
 // What a client asks of a running run, from any thread or from a signal handler. The run looks between steps,

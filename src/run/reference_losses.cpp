@@ -3,6 +3,7 @@
 #include <nlohmann/json.hpp>
 
 #include "core/progress.h"
+#include "core/stopwatch.h"
 #include "core/units.h"
 #include "eval/preferences.h"
 #include "eval/scorer.h"
@@ -12,127 +13,178 @@
 namespace gptsmith {
 namespace {
 
-constexpr const char* kReferenceFile = "reference.json";
+constexpr double kReferenceSaveSeconds = 60;
 
-// All that they depend on, but for last bits.
-std::string subject_of(const RunSetup& setup) {
-  const RunConfig& config = setup.plan.config;
-  return fmt::format("data {}, context {}, model {}{}", setup.data.identity(), config.step.sequence_length(),
-                     checksum_of(config.settled.objective.reference.value_or(config.from)),
-                     config.step.frozen_type.is_q8 ? " in q8" : "");
-}
+// The contents of the file. The losses may be those of the first pairs only.
+struct ReferenceRecord {
+  std::string model;     // A checksum of its name, which need not be UTF-8.
+  std::string identity;  // Of its weights.
+  std::string subject;   // All else that the losses depend on, but for last bits.
+  ReferenceLosses losses;
 
-std::string checksum_of_losses(const ReferenceLosses& losses) {
-  Checksum checksum;
-  for (const auto* split : {&losses.train, &losses.val})
-    checksum.add(fmt::format("{}\n", fmt::join(*split, " ")));
-  return checksum.hex();
-}
+  std::string checksum() const {
+    return checksum_of(fmt::format("{} {} {}\n{}\n{}", model, identity, subject, fmt::join(losses.train, " "),
+                                   fmt::join(losses.val, " ")));
+  }
 
-std::optional<ReferenceLosses> read_losses(const Path& file, const std::string& subject) {
-  if (!is_file(file)) return std::nullopt;
+  void write(const Path& file) const {
+    write_file(file, json_text({{"version", 1},
+                                {"model", model},
+                                {"identity", identity},
+                                {"subject", subject},
+                                {"xxh3", checksum()},
+                                {"train", losses.train},
+                                {"val", losses.val}}));
+  }
+};
+
+ReferenceRecord read_reference_record(const Path& file) {
+  if (!is_file(file)) return {};
   try {
     const JsonValue json = JsonValue::read(file, {.bytes = kGiB, .values = 50 * kMiB});
     json.format_version(1);
-    if (json["subject"].text() != subject) return std::nullopt;
-    ReferenceLosses losses;
-    for (const JsonValue& loss : json["train"].elements()) losses.train.push_back(loss.number());
-    for (const JsonValue& loss : json["val"].elements()) losses.val.push_back(loss.number());
-    if (json["xxh3"].text() == checksum_of_losses(losses)) return losses;
+    ReferenceRecord record{.model = json["model"].text(),
+                           .identity = json["identity"].text(),
+                           .subject = json["subject"].text()};
+    for (const JsonValue& loss : json["train"].elements()) record.losses.train.push_back(loss.number());
+    for (const JsonValue& loss : json["val"].elements()) record.losses.val.push_back(loss.number());
+    if (json["xxh3"].text() == record.checksum()) return record;
     throw InputError("{} is damaged", file.string());
   } catch (const NewerFormatError&) {
     throw;
   } catch (const InputError& error) {
     warn("{}. Computing it again", error.what());
-    return std::nullopt;
+    return {};
   }
+}
+
+std::string reference_name(const RunConfig& config) {
+  return config.settled.objective.reference.value_or(config.from);
 }
 
 // Where the reference is the starting model, it is held just as the trainer will hold that, so that every
 // reward starts at exactly 0.
-std::unique_ptr<Weights> load_reference(const RunSetup& setup, const ModelFiles& files) {
-  const StepConfig& step = setup.plan.config.step;
-  const bool is_own_base = step.model.lora && !setup.plan.config.settled.objective.reference;
-  const bool has_adapters = is_own_base && files.is_adapter();
-  const ModelConfig config = has_adapters ? step.model : files.config().frozen();
-  const FrozenType type = is_own_base ? step.frozen_type : FrozenType{files.dtype()};
+struct ReferenceModel {
+  explicit ReferenceModel(const RunSetup& setup) : files(reference_name(setup.plan.config)) {
+    const StepConfig& step = setup.plan.config.step;
+    const bool is_own_base = step.model.lora && !setup.plan.config.settled.objective.reference;
+    config = is_own_base && files.is_adapter() ? step.model : files.config().frozen();
+    type = is_own_base ? step.frozen_type : FrozenType{files.dtype()};
+    options = {.context = step.sequence_length(),
+               .batch_tokens = step.context,
+               .head_rows = setup.plan.memory.layout.head_rows};
+    require_compatible(setup.data.leader());
 
-  Backend& backend = setup.runtime.backend();
-  RehearsalBackend rehearsal(backend.traits());
-  if (const int64_t bytes = Weights(rehearsal, config, type).bytes();
-      bytes > setup.plan.machine.budget.value().bytes)
-    throw InputError("the reference model takes {}, which is more than [[memory-budget]] allows",
-                     format_bytes(bytes));
-  auto weights = std::make_unique<Weights>(backend, config, type);
-  weights->fill_frozen(backend, (has_adapters ? files.base() : files).values());
-  if (has_adapters) files.load(backend, *weights);
-  return weights;
-}
-
-ReferenceLosses compute_losses(const RunSetup& setup, const Interrupts& interrupts) {
-  const RunConfig& config = setup.plan.config;
-  const ModelFiles files(config.settled.objective.reference.value_or(config.from));
-  require_suitable_reference(files, config, setup.data.leader());
-  const std::unique_ptr<Weights> weights = load_reference(setup, files);
-  Backend& backend = setup.runtime.backend();
-  const ScorerOptions options{.context = config.step.sequence_length(),
-                              .batch_tokens = config.step.context,
-                              .head_rows = setup.plan.memory.layout.head_rows};
-  WorkingMemory memory(backend, footprint_of(backend.traits(), weights->config(), [&](const Model& model) {
-                         Scorer(model, options).score_full_batch();
-                       }));
-
-  const auto losses_in = [&](Split split) {
-    const auto pairs = std::make_shared<const Pairs>(setup.data.leader(), split, options.context);
-    Communicator& communicator = setup.runtime.communicator();
-    Progress progress(fmt::format("scoring the reference on {}", name_of(split)),
-                      divide_up(pairs->size(), communicator.ranks()), Progress::Unit::items);
-    const auto on_progress = [&](int64_t items) {
-      if (interrupts.stop_reason() != 0) throw Error("the run was asked to stop before its first step");
-      progress.advance(items);
-    };
-    return losses_of(Scorer(weights->model(backend, memory.arena()), options)
-                         .score(PreferenceTask(pairs, pairs->size()), communicator, on_progress));
-  };
-  ReferenceLosses losses{losses_in(Split::train), losses_in(Split::val)};
-  for (const auto* split : {&losses.train, &losses.val}) {
-    if (!std::ranges::all_of(*split, [](double loss) { return std::isfinite(loss); }))
-      throw InputError("{} gives losses that are not finite; check it with `gptsmith inspect`",
-                       files.location().name());
+    const Traits& traits = setup.plan.machine.traits;
+    footprint =
+        footprint_of(traits, config, [&](const Model& model) { Scorer(model, options).score_full_batch(); });
+    RehearsalBackend rehearsal(traits);
+    const int64_t bytes =
+        Weights(rehearsal, config, type).bytes() + footprint.total_bytes() + setup.plan.memory.overhead_bytes;
+    if (bytes > setup.plan.machine.budget.value().bytes)
+      throw InputError("the reference {} takes {}, which is more than [[memory-budget]] allows",
+                       files.location().name(), format_bytes(bytes));
   }
-  return losses;
+
+  void require_compatible(const Dataset& data) const {
+    const std::string& name = files.location().name();
+    const auto tokenizer = files.tokenizer();
+    if ((tokenizer && tokenizer->identity() != data.tokenizer_identity()) || config.vocab < data.vocab_size())
+      throw InputError("the reference {} has another vocabulary than the data; they must share one", name);
+    if (config.context < options.context)
+      throw InputError("the reference {0} reads only {1} tokens at once; add [[context={1}]]", name,
+                       config.context);
+  }
+
+  ModelFiles files;
+  ModelConfig config;
+  FrozenType type;
+  ScorerOptions options;
+  Footprint footprint;
+};
+
+// A split's pairs, and the losses that are known of them.
+struct PairsToScore {
+  std::shared_ptr<const Pairs> pairs;
+  std::vector<double>& losses;
+
+  int64_t left() const { return pairs->size() - std::ssize(losses) / 2; }
+};
+
+// The pairs go in fixed groups, so that no bit depends on where the work was interrupted.
+void score_pairs(const RunSetup& setup, const ReferenceModel& reference, std::span<const PairsToScore> splits,
+                 const Interrupts& interrupts, const std::function<void()>& save) {
+  Backend& backend = setup.runtime.backend();
+  Communicator& communicator = setup.runtime.communicator();
+  const Weights weights(backend, reference.config, reference.type);
+  weights.fill_frozen(backend, (reference.config.lora ? reference.files.base() : reference.files).values());
+  if (reference.config.lora) reference.files.load(backend, weights);
+  WorkingMemory memory(backend, reference.footprint);
+  Scorer scorer(weights.model(backend, memory.arena()), reference.options);
+
+  const int64_t group = backend.traits().host_memory ? 16 * communicator.ranks() : 1024;
+  Progress progress("scoring the reference", splits[0].left() + splits[1].left(), Progress::Unit::items);
+  Stopwatch since_save;
+  for (const PairsToScore& split : splits) {
+    while (split.left() > 0) {
+      if (const int64_t reason = -least_of(communicator, -interrupts.stop_reason()); reason != 0) {
+        save();
+        throw StoppedBeforeStart(static_cast<int>(reason));
+      }
+      const PreferenceTask task(split.pairs, std::min(group, split.left()), std::ssize(split.losses) / 2);
+      for (const Outcome& outcome : scorer.score(task, communicator, [](int64_t /*items*/) {})) {
+        if (!std::isfinite(outcome.loss))
+          throw InputError("{} gives losses that are not finite; check it with `gptsmith inspect`",
+                           reference.files.location().name());
+        split.losses.push_back(outcome.loss);
+      }
+      progress.advance(task.items());
+      if (since_save.seconds() < kReferenceSaveSeconds) continue;
+      save();
+      since_save = {};
+    }
+  }
+  save();
 }
 
 }  // namespace
 
 ReferenceLosses reference_losses(RunSetup& setup, const Interrupts& interrupts) {
-  if (!setup.plan.config.step.dpo_beta) return {};
+  const RunConfig& config = setup.plan.config;
+  if (!config.step.dpo_beta) return {};
   Communicator& communicator = setup.runtime.communicator();
   const Path file = setup.start.folder().path() / kReferenceFile;
-  const std::string subject = subject_of(setup);
-  const std::optional<ReferenceLosses> stored = read_losses(file, subject);
-  if (least_of(communicator, stored ? 1 : 0) == 1) return stored.value();
+  ReferenceRecord record = read_reference_record(file);
+  const std::string model = checksum_of(reference_name(config));
+  const std::string subject =
+      fmt::format("data {}, context {}{}", setup.data.identity(), config.step.sequence_length(),
+                  config.step.frozen_type.is_q8 ? ", q8" : "");
+  if (record.model != model) record = {.model = model};
+  if (std::exchange(record.subject, subject) != subject) record.losses = {};
 
-  ReferenceLosses losses = compute_losses(setup, interrupts);
-  if (communicator.rank() == 0) {
-    write_file(file, json_text({{"version", 1},
-                                {"subject", subject},
-                                {"xxh3", checksum_of_losses(losses)},
-                                {"train", losses.train},
-                                {"val", losses.val}}));
+  const auto split_of = [&](Split split, std::vector<double>& losses) {
+    losses.resize(least_of(communicator, std::ssize(losses)));  // One rank may see an older file.
+    return PairsToScore{
+        std::make_shared<const Pairs>(setup.data.leader(), split, config.step.sequence_length()), losses};
+  };
+  const std::array splits = {split_of(Split::train, record.losses.train),
+                             split_of(Split::val, record.losses.val)};
+  if (splits[0].left() + splits[1].left() == 0) return std::move(record.losses);
+
+  const ReferenceModel reference(setup);
+  const std::string earlier = std::exchange(record.identity, reference.files.identity());
+  if (!earlier.empty() && earlier != record.identity) {
+    throw InputError(
+        "the reference {} has changed since the run began. Put the original back, or remove {} to go on with "
+        "this one",
+        reference_name(config), file.string());
   }
-  return losses;
+  score_pairs(setup, reference, splits, interrupts, [&] {
+    if (communicator.rank() == 0) record.write(file);
+  });
+  return std::move(record.losses);
 }
 
-void require_suitable_reference(const ModelFiles& reference, const RunConfig& config, const Dataset& data) {
-  const std::string& name = reference.location().name();
-  const auto tokenizer = reference.tokenizer();
-  if ((tokenizer && tokenizer->identity() != data.tokenizer_identity()) ||
-      reference.config().vocab < data.vocab_size())
-    throw InputError("the reference {} has another vocabulary than the data; they must share one", name);
-  if (reference.config().context < config.step.sequence_length())
-    throw InputError("the reference {0} reads only {1} tokens at once; add [[context={1}]]", name,
-                     reference.config().context);
-}
+void require_suitable_reference(const RunSetup& setup) { static_cast<void>(ReferenceModel(setup)); }
 
 }  // namespace gptsmith

@@ -9,6 +9,8 @@
 
 namespace gptsmith {
 
+constexpr const char* kReferenceFile = "reference.json";
+
 // Two for each of a split's Pairs. Both are empty for a run that is not of preferences.
 struct ReferenceLosses {
   std::vector<double> train;
@@ -16,10 +18,10 @@ struct ReferenceLosses {
 };
 
 // Reads them, or computes and saves them if the folder has none for this data, context and reference. Every
-// rank calls it.
+// rank calls it. What has been computed is saved as it goes, and before StoppedBeforeStart is thrown.
 ReferenceLosses reference_losses(RunSetup& setup, const Interrupts& interrupts);
 
-// Throws InputError unless that model can score the run's pairs.
-void require_suitable_reference(const ModelFiles& reference, const RunConfig& config, const Dataset& data);
+// Throws InputError unless the reference can score the run's pairs, within the memory budget.
+void require_suitable_reference(const RunSetup& setup);
 
 }  // namespace gptsmith

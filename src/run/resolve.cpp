@@ -33,9 +33,13 @@ double affordable_flops(double seconds, const Environment& environment) {
   return seconds * environment.machine.traits.usual_flops * workers;
 }
 
-double affordable_tokens(const ModelConfig& model, int64_t context, double flops, int64_t data_tokens) {
-  return std::min(flops / Transformer(model).training_flops_per_token(context),
-                  kMostEpochs * as_real(data_tokens));
+double affordable_tokens(const ModelConfig& model, int64_t context, double flops, const InputFacts& data) {
+  double per_token = Transformer(model).training_flops_per_token(context);
+  // A forward pass is a third of training's flops, or half of a frozen model's.
+  if (data.teacher)
+    per_token += Transformer(data.teacher->config.frozen()).training_flops_per_token(context) / 2;
+  if (data.has_pairs) per_token *= model.lora ? 1.5 : 4.0 / 3;
+  return std::min(flops / per_token, kMostEpochs * as_real(data.train_tokens.value()));
 }
 
 // The largest shape that would see at least four tokens for each weight of its linear layers.
@@ -52,7 +56,7 @@ void pick_shape(ModelSettings& settings, double flops, const InputFacts& data) {
   ModelConfig picked = kShapes.front();
   for (ModelConfig shape : kShapes) {
     shape.vocab = data.vocab;
-    const double tokens = affordable_tokens(shape, shape.context, flops, data.train_tokens.value());
+    const double tokens = affordable_tokens(shape, shape.context, flops, data);
     const int64_t in_blocks = parameter_table(shape).count(
         [](const ParameterInfo& parameter) { return parameter.kind == ParameterKind::linear_weight; });
     if (tokens >= 4 * as_real(in_blocks)) picked = shape;
@@ -169,7 +173,7 @@ std::optional<double> wanted_tokens(const RunRequest& settings, const ModelConfi
   if (length.steps || !data.train_tokens) return std::nullopt;
   if (!length.epochs && is_timed) {
     const double flops = affordable_flops(length.seconds.value_or(kDefaultSeconds), environment);
-    return affordable_tokens(model, settings.step.model.context.value(), flops, *data.train_tokens);
+    return affordable_tokens(model, settings.step.model.context.value(), flops, data);
   }
   return length.epochs.value_or(data.is_all_chat && !data.has_pairs ? 2 : 1) * as_real(*data.train_tokens);
 }

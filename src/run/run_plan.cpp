@@ -64,9 +64,9 @@ void choose_base_weights(RunConfig& config, const MachineFacts& machine, const F
   RunConfig narrow = config;
   narrow.step.frozen_type.is_q8 = true;
   Fit smaller = fit_whatever_the_threads(narrow, machine, side_work, tokenizer);
+  if (!smaller.shortage.empty()) return;
   if (!settings.memory.budget) {
-    if (smaller.shortage.empty())
-      fit.shortage += compose("\n  With [[base-weights=q8]] it fits, at a slightly different loss.");
+    fit.shortage += compose("\n  With [[base-weights=q8]] it fits, at a slightly different loss.");
     return;
   }
   warn(
@@ -75,6 +75,15 @@ void choose_base_weights(RunConfig& config, const MachineFacts& machine, const F
   settings.lora.base_weights = q8;
   config.step = narrow.step;
   fit = std::move(smaller);
+}
+
+// What the budget leaves beyond the leanest plan.
+int64_t spare_bytes(const RunConfig& config, const MachineFacts& machine, const Tokenizer* tokenizer) {
+  MemoryEstimator estimator(machine.traits, config.step, machine.ranks,
+                            side_work_of(config, machine.traits, tokenizer));
+  LayoutRequest request = config.layout;
+  if (request.recompute_may_change) request.recompute.reset();
+  return machine.budget.value().bytes - leanest_plan(estimator, request).needed_bytes();
 }
 
 }  // namespace
@@ -148,12 +157,13 @@ RunPlan plan_run_with_tasks(RunConfig config, MachineFacts machine, TaskLoading 
   if (config.watch.tasks.empty()) return plan_run(std::move(config), machine, loading.tokenizer);
   const bool is_in_budget = machine.traits.host_memory && machine.budget;
   if (loading.most_bytes == 0 && is_in_budget) {
-    MemoryEstimator estimator(machine.traits, config.step, machine.ranks,
-                              side_work_of(config, machine.traits, loading.tokenizer));
-    LayoutRequest request = config.layout;
-    if (request.recompute_may_change) request.recompute.reset();
-    const int64_t spare = machine.budget->bytes - leanest_plan(estimator, request).needed_bytes();
-    if (spare < 0) return plan_run(std::move(config), machine, loading.tokenizer);
+    int64_t spare = spare_bytes(config, machine, loading.tokenizer);
+    if (spare < 0) {
+      RunPlan plan = plan_run(config, machine, loading.tokenizer);
+      if (!plan.shortage.empty()) return plan;
+      config = std::move(plan.config);  // Its base is now in 8 bits.
+      spare = spare_bytes(config, machine, loading.tokenizer);
+    }
     loading.most_bytes = spare + kTaskAllowance;
   } else if (loading.most_bytes == 0) {
     loading.most_bytes = available_memory() / 2;

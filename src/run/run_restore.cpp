@@ -3,13 +3,21 @@
 
 #include "core/events.h"
 #include "data/window_source.h"
+#include "run/frozen_models.h"
 #include "run/stored_settings.h"
 
 namespace gptsmith {
 namespace {
 
 RunSetup& with_open_folder(RunSetup& setup) {
+  std::optional<Path> trunk;
+  if (setup.start.checkpoint() && !setup.start.is_restart())
+    trunk = run_around(setup.start.checkpoint()->folder());
   setup.start.open_folder(settings_text(setup.plan.stored_request()));
+  if (setup.runtime.communicator().rank() == 0) {
+    NamedMessages(setup.start.folder())([&] { keep_frozen_models(setup, trunk); });
+  }
+  if (setup.base || setup.plan.config.step.dpo_beta) setup.runtime.communicator().gather("");
   return setup;
 }
 
@@ -112,7 +120,11 @@ void Run::restore(const std::optional<Checkpoint>& checkpoint, const std::vector
   const RunRequest& now = config_.settled;
   const RunRequest then = checkpoint ? read_settings(checkpoint->settings_file()) : now;
   const bool has_new_data = data != stored.data.identity;
-  const bool has_new_order = order != stored.data.order.identity;
+  // Losses under another objective say no more of the weights than those of other batches do.
+  const bool has_new_rewards = then.objective.dpo_beta != now.objective.dpo_beta ||
+                               then.objective.reference != now.objective.reference;
+  const bool has_new_objective = has_new_rewards || (checkpoint && stored.teacher != setup_.teacher_identity);
+  const bool has_new_order = order != stored.data.order.identity || has_new_objective;
 
   // A run with no record of health skipped by the spike alone. A rewind past those skips would undo them.
   if (!stored.health.best_loss && !stored.guards.skips.empty() &&
@@ -125,15 +137,15 @@ void Run::restore(const std::optional<Checkpoint>& checkpoint, const std::vector
   owes_hooks_ = checkpoint ? stored.owes_hooks : !config_.from.empty() && has_due_hook();
   trainer_.optimizer().set_updates(stored.optimizer_updates);
   cursor_.restore(stored.data, step_, order);
-  guards_.restore(stored.guards,
-                  {.batch = stored.data.batch,
-                   .settings_identity = mathematics_identity(now),
-                   .has_new_mathematics = has_new_data || !changed_mathematics(then, now).empty(),
-                   .has_new_order = has_new_order});
+  guards_.restore(stored.guards, {.batch = stored.data.batch,
+                                  .settings_identity = mathematics_identity(now),
+                                  .has_new_mathematics = has_new_data || has_new_objective ||
+                                                         !changed_mathematics(then, now).empty(),
+                                  .has_new_order = has_new_order});
   health_.restore(stored, !has_new_order && then.step.update.dropout == now.step.update.dropout,
                   has_new_data);
   best_loss_.restore(stored.validation);
-  if (checkpoint && (has_new_data || then.watch.eval_tokens != now.watch.eval_tokens))
+  if (checkpoint && (has_new_data || has_new_rewards || then.watch.eval_tokens != now.watch.eval_tokens))
     best_loss_.begin_again(step_);
   checkpointer_.restore(checkpoint ? &*checkpoint : nullptr);
 }

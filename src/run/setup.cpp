@@ -64,6 +64,7 @@ RunSetup::RunSetup(const RunRequest& request, Runtime& on)
       windows(data, plan.config.windows),
       hooks(hooks_of(plan.config, tokenizer.get(), plan.tasks)) {
   plan.require_fit();
+  if (plan.config.step.dpo_beta && start.has_new_reference()) require_suitable_reference(*this);
   std::erase_if(hooks, [&](const std::unique_ptr<Hook>& hook) {
     return !can_watch(start, [&] { hook->open(data, plan.machine.traits, plan.memory); });
   });
@@ -111,8 +112,6 @@ RunPlan RunSetup::make_plan() {
   });
   start.check(config, data);
   start.check_teacher(teacher_identity);
-  if (const auto& reference = config.settled.objective.reference; reference && !start.is_restart())
-    require_suitable_reference(ModelFiles(*reference), config, data.leader());
   warn_of_idle_settings(request, environment, config);
   return plan_run_with_tasks(std::move(config), environment.machine,
                              {.tokenizer = tokenizer.get(), .is_new_run = !start.is_restart()},

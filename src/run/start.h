@@ -29,6 +29,10 @@ class RunStart {
   std::optional<ModelFiles> pretrained_model() const;
   // Throws InputError if the run has been learning from other weights under the same name.
   void check_teacher(const std::string& identity) const;
+  // Whether no earlier start has scored DPO's reference.
+  bool has_new_reference() const {
+    return !stored_ || stored_->objective.reference != request_.objective.reference;
+  }
   std::optional<ModelFiles> resumed_model() const;  // That of the checkpoint, if there is one.
 
   // Refuses data or settings that differ from the run's, unless allowed.

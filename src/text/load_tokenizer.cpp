@@ -6,6 +6,7 @@
 #include "hub/hub.h"
 #include "hub/model_location.h"
 #include "io/files.h"
+#include "io/json.h"
 #include "text/tokenizer.h"
 #include "text/tokenizer_config.h"
 #include "text/vocabulary_files.h"
@@ -82,6 +83,10 @@ std::shared_ptr<const Tokenizer> load_tokenizer(const std::string& name) {
         name);
   }
   std::shared_ptr<const Tokenizer> tokenizer = find_tokenizer(name);
+  // PEFT saves none with its adapters.
+  if (const auto adapter = tokenizer ? std::nullopt : ModelLocation(name).find(kAdapterConfigFile))
+    tokenizer =
+        find_tokenizer(JsonValue::read(*adapter, {.bytes = 4 * kMiB})["base_model_name_or_path"].text());
   if (!tokenizer) throw InputError("{} has no tokenizer.json, merges.txt or vocab.bpe", name);
   return tokenizer;
 }

@@ -3,9 +3,11 @@
 import json
 import math
 import shutil
+import signal
+import subprocess
 
 import pytest
-from e2e.runs import bits_of, flip_byte, history_of, log_of
+from e2e.runs import await_line, bits_of, events_of, flip_byte, history_of, log_of
 
 ANIMALS = ["the cat", "a fox", "an old crow", "the miller", "her brother", "the tide"]
 SHORT = ["--steps", 12, "--context", 64, "--batch-tokens", 512, "--lr", 0.003, "--device", "cpu"]
@@ -166,6 +168,27 @@ def test_a_changed_or_missing_base_is_noticed(gptsmith, base, tiny_data, tmp_pat
     assert gptsmith.json("train", "--out", run, "--resume")["step"] == 12
 
 
+def test_adapters_outlive_the_run_that_their_base_came_from(gptsmith, tiny_run, tiny_data, tmp_path):
+    source, run = shutil.copytree(tiny_run, tmp_path / "source", symlinks=True), tmp_path / "run"
+    flags = ["--lora", 4, *SHORT, "--ema", 0.5, "--schedule", "wsd", "--stop-at", 4]
+    gptsmith("train", "--data", tiny_data, "--from", source, *flags, "--out", run)
+    shutil.rmtree(source)
+    run = run.rename(tmp_path / "moved")
+    gptsmith("sample", run / "ema")
+    gptsmith("train", "--branch", run / "latest", "--out", tmp_path / "branch")
+    assert gptsmith.json("train", "--out", run, "--resume")["step"] == 12
+    shutil.rmtree(run)
+    assert "no fault found" in gptsmith("inspect", tmp_path / "branch").stdout
+
+
+def test_another_teacher_is_not_taken_for_divergence(gptsmith, train, tiny_run, tmp_path):
+    train(tmp_path / "untrained", "--steps", 1, "--lr", 1e-6)
+    train(tmp_path / "run", "--teacher", tmp_path / "untrained", "--steps", 160, "--stop-at", 150)
+    change = ["--teacher", tiny_run, "--allow-change", "teacher"]
+    assert gptsmith.json("train", "--out", tmp_path / "run", "--resume", *change)["health"] == "healthy"
+    assert set(events_of(tmp_path / "run")) == {"resume", "change"}
+
+
 def test_a_changed_teacher_is_noticed(gptsmith, train, base, tmp_path):
     teacher, run = shutil.copytree(base, tmp_path / "teacher"), tmp_path / "run"
     train(run, "--teacher", teacher, "--steps", 4, "--stop-at", 2)
@@ -231,6 +254,54 @@ def test_the_reference_is_scored_once_and_again_only_if_that_is_lost(gptsmith, b
     shutil.rmtree(reference)
     gptsmith("train", "--out", run, "--resume")
     assert bits_of(run) == bits_of(whole)
+
+
+def test_a_wrong_or_changed_reference_is_refused_and_a_branch_needs_none(gptsmith, base, pairs, tmp_path):
+    reference, run = shutil.copytree(base, tmp_path / "reference"), tmp_path / "run"
+    flags = ["--data", pairs, "--from", base, "--reference", reference, *SHORT, "--schedule", "wsd"]
+    gptsmith("train", *flags, "--out", run, "--stop-at", 3)
+    settings = (run / "config.toml").read_text()
+    gptsmith.refuses("train", "--out", run, "--resume", "--reference", pairs, "--allow-change", "reference")
+    assert (run / "config.toml").read_text() == settings
+    flip_byte(reference / "model.safetensors")
+    gptsmith("train", "--branch", run / "latest", "--out", tmp_path / "branch")
+    other = tmp_path / "other"
+    source = write_records(tmp_path / "more.jsonl", [{"prompt": "a", "chosen": "b", "rejected": "c"}] * 9)
+    gptsmith("prepare", source, "--preferences", "--tokenizer", base, "--out", other)
+    assert "has changed" in gptsmith.refuses(
+        "train", "--out", run, "--resume", "--data", other, "--allow-change", "data"
+    )
+
+
+def test_scoring_the_reference_can_be_interrupted(gptsmith, base, pairs_file, tmp_path):
+    (tmp_path / "many.jsonl").write_text(pairs_file.read_text() * 150)
+    gptsmith(
+        "prepare", tmp_path / "many.jsonl", "--preferences", "--tokenizer", base, "--out", tmp_path / "data"
+    )
+    flags = [
+        "train",
+        "--data",
+        tmp_path / "data",
+        "--from",
+        base,
+        *SHORT,
+        "--threads",
+        1,
+        "--resume",
+        "--out",
+    ]
+    with subprocess.Popen(
+        gptsmith.command(*flags, tmp_path / "run"), stderr=subprocess.PIPE, text=True
+    ) as process:
+        await_line(process, "memory")
+        while not (tmp_path / "run/config.toml").exists():
+            assert process.poll() is None
+        process.send_signal(signal.SIGTERM)
+        assert "scoring the reference" in process.communicate()[1]
+    assert process.returncode == 128 + signal.SIGTERM
+    for name in ("run", "whole"):
+        gptsmith(*flags, tmp_path / name)
+    assert bits_of(tmp_path / "run") == bits_of(tmp_path / "whole")
 
 
 def test_a_file_of_pairs_scores_as_its_data_folder_does(gptsmith, base, pairs_file, tmp_path):

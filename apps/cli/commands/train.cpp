@@ -106,7 +106,13 @@ int run_train(Invocation& invocation) {
     invocation.warn_of_slips();
     RunSetup setup(request, runtime);
     announce(setup);
-    const RunOutcome outcome = train_and_show(setup, invocation);
+    RunOutcome outcome;
+    try {
+      outcome = train_and_show(setup, invocation);
+    } catch (const StoppedBeforeStart& stop) {
+      notice("{}", stop.what());
+      return 128 + stop.reason;
+    }
     try {
       print_outcome(invocation, outcome);
     } catch (const Error& error) {
