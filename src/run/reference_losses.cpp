@@ -111,9 +111,10 @@ struct PairsToScore {
   int64_t left() const { return pairs->size() - std::ssize(losses) / 2; }
 };
 
-// The pairs go in fixed groups, so that no bit depends on where the work was interrupted.
-void score_pairs(const RunSetup& setup, const ReferenceModel& reference, std::span<const PairsToScore> splits,
-                 const Interrupts& interrupts, const std::function<void()>& save) {
+// The pairs go in fixed groups, so that no bit depends on where the work was interrupted. Returns the reason
+// for that, or 0.
+int score_pairs(const RunSetup& setup, const ReferenceModel& reference, std::span<const PairsToScore> splits,
+                const Interrupts& interrupts, const std::function<void()>& save) {
   Backend& backend = setup.runtime.backend();
   Communicator& communicator = setup.runtime.communicator();
   const Weights weights(backend, reference.config, reference.type);
@@ -129,7 +130,7 @@ void score_pairs(const RunSetup& setup, const ReferenceModel& reference, std::sp
     while (split.left() > 0) {
       if (const int64_t reason = -least_of(communicator, -interrupts.stop_reason()); reason != 0) {
         save();
-        throw StoppedBeforeStart(static_cast<int>(reason));
+        return static_cast<int>(reason);
       }
       const PreferenceTask task(split.pairs, std::min(group, split.left()), std::ssize(split.losses) / 2);
       for (const Outcome& outcome : scorer.score(task, communicator, [](int64_t /*items*/) {})) {
@@ -145,6 +146,7 @@ void score_pairs(const RunSetup& setup, const ReferenceModel& reference, std::sp
     }
   }
   save();
+  return 0;
 }
 
 }  // namespace
@@ -179,7 +181,7 @@ ReferenceLosses reference_losses(RunSetup& setup, const Interrupts& interrupts) 
         "this one",
         reference_name(config), file.string());
   }
-  score_pairs(setup, reference, splits, interrupts, [&] {
+  record.losses.stop_reason = score_pairs(setup, reference, splits, interrupts, [&] {
     if (communicator.rank() == 0) record.write(file);
   });
   return std::move(record.losses);

@@ -15,10 +15,11 @@ constexpr const char* kReferenceFile = "reference.json";
 struct ReferenceLosses {
   std::vector<double> train;
   std::vector<double> val;
+  int stop_reason = 0;  // If it is set, they are not all there.
 };
 
 // Reads them, or computes and saves them if the folder has none for this data, context and reference. Every
-// rank calls it. What has been computed is saved as it goes, and before StoppedBeforeStart is thrown.
+// rank calls it. What has been computed is saved as it goes, and on a request to stop.
 ReferenceLosses reference_losses(RunSetup& setup, const Interrupts& interrupts);
 
 // Throws InputError unless the reference can score the run's pairs, within the memory budget.

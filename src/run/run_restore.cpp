@@ -21,6 +21,11 @@ RunSetup& with_open_folder(RunSetup& setup) {
   return setup;
 }
 
+ReferenceLosses unless_stopped(ReferenceLosses losses) {
+  if (losses.stop_reason != 0) throw StoppedBeforeStart(losses.stop_reason);
+  return losses;
+}
+
 // Whether batches that are close in the run's order can be more alike than others.
 bool has_subjects(const RunSetup& setup) {
   return !setup.plan.config.windows.shuffle ||
@@ -58,7 +63,7 @@ Run::Run(RunSetup& setup, const RunClient& client)
       folder_(setup.start.folder()),
       named_(folder_),
       metrics_(cluster_.rank() == 0 ? Metrics(monitor_options(setup, client), client.observer) : Metrics()),
-      reference_(named_([&] { return reference_losses(setup, interrupts_); })),
+      reference_(unless_stopped(named_([&] { return reference_losses(setup, interrupts_); }))),
       trainer_(backend_, cluster_, config_.step),
       memory_(backend_, setup.plan.memory.footprint),
       cursor_(setup.windows, config_.step, reference_.train),
