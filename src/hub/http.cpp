@@ -15,6 +15,7 @@
 #include "core/events.h"
 #include "core/progress.h"
 #include "core/units.h"
+#include "hub/unfinished_files.h"
 #include "io/files.h"
 #include "platform/machine.h"
 
@@ -30,12 +31,6 @@ class PassingFailure : public Error {
       : Error("{}", reason), asked_wait_seconds(wait) {}
 
   double asked_wait_seconds;
-};
-
-// A host that cannot be found or refuses to connect is seldom about to come back.
-class Unreachable : public PassingFailure {
- public:
-  using PassingFailure::PassingFailure;
 };
 
 struct HttpRequest {
@@ -141,7 +136,6 @@ class Exchange {
       throw Error("cannot fetch {}: {}. CURL_CA_BUNDLE names the certificates to trust", request_.url,
                   reason);
     }
-    if (code == CURLE_COULDNT_RESOLVE_HOST || code == CURLE_COULDNT_CONNECT) throw Unreachable(reason);
     throw PassingFailure(reason);
   }
 
@@ -219,12 +213,8 @@ auto persistently(const std::string& url, const HttpOptions& options, const Atte
     } catch (const PassingFailure& failure) {
       if (progress > furthest) failures = 1;
       furthest = std::max(furthest, progress);
-      const bool never_reached = furthest == 0 && dynamic_cast<const Unreachable*>(&failure) != nullptr;
-      if (failures >= std::min(options.attempts, never_reached ? 2 : options.attempts)) {
-        throw Error("cannot fetch {}: {}", url, failure.what());
-      }
-      const double wait =
-          std::max(options.first_wait_seconds * (1 << failures) / 2, failure.asked_wait_seconds);
+      if (failures >= options.attempts) throw Error("cannot fetch {}: {}", url, failure.what());
+      const double wait = std::max<double>(std::min(1 << (failures - 1), 8), failure.asked_wait_seconds);
       warn("{}: {}. Trying again in {}", url, failure.what(), format_seconds(wait));
       std::this_thread::sleep_for(std::chrono::duration<double>(wait));
     }
@@ -237,10 +227,8 @@ class PartialDownload {
   PartialDownload(const Download& download, const HttpOptions& options)
       : download_(download),
         options_(options),
-        file_(download.target.string() + ".incomplete", File::Mode::append) {
-    if (!download.is_intact) file_.truncate(0);
-    bytes_ = file_.size();
-  }
+        file_(start_unfinished_file(download.target, bool(download.is_intact))),
+        bytes_(file_.size()) {}
 
   void complete() {
     persistently(download_.url, options_, [&] { attempt(); }, bytes_);
@@ -333,7 +321,13 @@ HttpResponse http_get(const std::string& url, const HttpOptions& options, int64_
 }
 
 void http_download(const Download& download, const HttpOptions& options) {
-  PartialDownload(download, options).complete();
+  try {
+    PartialDownload(download, options).complete();
+  } catch (const Error&) {
+    // Another process that finishes first removes our file.
+    if (!download.is_intact || !is_file(download.target)) throw;
+  }
+  remove_unfinished_files(download.target);
 }
 
 bool is_url(std::string_view text) { return text.starts_with("http://") || text.starts_with("https://"); }
@@ -347,6 +341,14 @@ std::string url_escaped(std::string_view text, bool keep_slashes) {
     escaped += is_plain ? std::string(1, character) : fmt::format("%{:02X}", byte);
   }
   return escaped;
+}
+
+std::string url_unescaped(const std::string& text) {
+  int length = 0;
+  const std::unique_ptr<char, void (*)(void*)> plain(curl_easy_unescape(nullptr, text.c_str(), 0, &length),
+                                                     curl_free);
+  if (!plain) throw std::bad_alloc();
+  return {plain.get(), static_cast<size_t>(length)};
 }
 
 }  // namespace gptsmith

@@ -16,8 +16,7 @@ namespace gptsmith {
 struct HttpOptions {
   std::string token;            // Sent as a bearer to the first URL's scheme, host and port, and to no other.
   double timeout_seconds = 30;  // Of silence, not of the whole transfer.
-  int attempts = 5;             // In a row without progress.
-  double first_wait_seconds = 0.5;
+  int attempts = 6;             // In a row without progress. As in huggingface_hub, their waits take 23 s.
 };
 
 struct HttpResponse {
@@ -39,15 +38,17 @@ struct Download {
   std::string url;
   Path target;        // Appears only when whole. Its folder must exist.
   std::string label;  // For the progress bar.
-  // Optional: judges the finished contents. With it, what an earlier process left in TARGET.incomplete is
-  // continued. Without it only this process's own attempts are, because the source may have changed.
+  // Optional: judges the finished contents. With it, what an earlier process left unfinished is continued.
+  // Without it only this process's own attempts are, because the source may have changed.
   std::function<bool(const File&)> is_intact;
 };
 
-// Throws InputError if the server refuses, with a status such as 404.
+// Throws InputError if the server refuses, with a status such as 404. Several processes may download one
+// target at once, with no lock.
 void http_download(const Download& download, const HttpOptions& options = {});
 
 bool is_url(std::string_view text);  // Whether it starts with http:// or https://.
 std::string url_escaped(std::string_view text, bool keep_slashes = false);
+std::string url_unescaped(const std::string& text);
 
 }  // namespace gptsmith

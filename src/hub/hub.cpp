@@ -57,6 +57,7 @@ double environment_timeout(const char* name) {
 std::string find_token(const Path& home) {
   if (environment_says_yes("HF_HUB_DISABLE_IMPLICIT_TOKEN")) return "";
   std::string token = environment("HF_TOKEN");
+  if (token.empty()) token = environment("HUGGING_FACE_HUB_TOKEN");
   const Path stored = environment_path("HF_TOKEN_PATH", home / "token");
   if (token.empty() && is_file(stored)) token = read_file(stored, 4 * kKiB);
   token = stripped(token, " \t\r\n");
@@ -107,7 +108,7 @@ HubSettings HubSettings::from_environment() {
 HubRepository::HubRepository(const std::string& name, Kind kind, HubSettings settings)
     : repository_(name.substr(0, name.find('@'))), kind_(kind), settings_(std::move(settings)) {
   if (!is_hub_name(name)) throw InputError(R"("{}" is not a hub name, such as openai-community/gpt2)", name);
-  if (repository_ != name) revision_ = name.substr(repository_.size() + 1);
+  if (repository_ != name) revision_ = url_unescaped(name.substr(repository_.size() + 1));
   if (is_hex(revision_, kSha1Digits)) commit_ = revision_;
   std::string flat = repository_;
   if (const size_t slash = flat.find('/'); slash != std::string::npos) flat.replace(slash, 1, "--");
@@ -129,9 +130,13 @@ std::optional<Path> HubRepository::file(const std::string& name) {
 }
 
 std::optional<Path> HubRepository::cached_file(const std::string& name) const {
+  const Path folder = cached_folder();
+  return !folder.empty() && is_file(folder / name) ? std::optional(folder / name) : std::nullopt;
+}
+
+Path HubRepository::cached_folder() const {
   const std::string commit = cached_commit();
-  Path path = folder_ / "snapshots" / commit / name;
-  return !commit.empty() && is_file(path) ? std::optional(std::move(path)) : std::nullopt;
+  return commit.empty() ? Path() : folder_ / "snapshots" / commit;
 }
 
 std::string HubRepository::url_of(const std::string& name) const {
@@ -164,8 +169,7 @@ std::optional<HttpResponse> HubRepository::ask_about(const std::string& name) {
       return response;
     }
     if (code == "RevisionNotFound") throw InputError("{} has no revision {}", repository_, revision_);
-    throw InputError("{} has no repository {} that you may read (status {}). For a private one, set HF_TOKEN",
-                     settings_.endpoint, repository_, response.status);
+    throw InputError("{}", explain_refusal(response, repository_, settings_));
   } catch (const Error& error) {
     if (!may_fall_back) throw;
     warn("{}. Using the copy of {} in the cache", error.what(), repository_);
@@ -180,12 +184,15 @@ void HubRepository::fix_commit(const std::string& commit) {
     throw Error("{} does not answer as the hub does: it names no commit. Check HF_ENDPOINT and any proxy",
                 settings_.endpoint);
   }
-  if (commit != cached_commit()) {
+  const bool is_known = commit == cached_commit();
+  commit_ = commit;
+  if (is_known) return;
+  try {
     const Path reference = folder_ / "refs" / revision_;
     make_folder(reference.parent_path());
     write_file(reference, commit);
+  } catch (const Error&) {  // NOLINT(bugprone-empty-catch): a read-only cache still serves what it has.
   }
-  commit_ = commit;
 }
 
 Path HubRepository::download(const std::string& name, const HttpResponse& metadata) const {
@@ -199,6 +206,7 @@ Path HubRepository::download(const std::string& name, const HttpResponse& metada
   const Path blob = folder_ / "blobs" / tag;
   const Path link = folder_ / "snapshots" / commit_ / name;
   const File lock = wait_for_lock(settings_.cache / ".locks" / folder_.filename() / (tag + ".lock"), name);
+  if (is_file(link)) return link;
   if (!is_file(blob)) {
     notice("downloading {} of {}", name, repository_);
     make_folder(blob.parent_path());
@@ -217,9 +225,32 @@ Path HubRepository::download(const std::string& name, const HttpResponse& metada
   return link;
 }
 
+std::string explain_refusal(const HttpResponse& response, const std::string& repository,
+                            const HubSettings& settings) {
+  const std::string code = response.header("x-error-code");
+  const std::string message = response.header("x-error-message");
+  const std::string answer =
+      fmt::format("status {}{}{:.300}", response.status, message.empty() ? "" : ": ", message);
+  if (code == "GatedRepo") {
+    return fmt::format("{} is gated ({}). Ask for access on its page at {}, and set HF_TOKEN", repository,
+                       answer, settings.endpoint);
+  }
+  if (response.status == 401 && message == "Invalid credentials in Authorization header") {
+    return fmt::format(
+        "{} does not accept your token ({}). Renew HF_TOKEN or run `hf auth login`. For public files, "
+        "HF_HUB_DISABLE_IMPLICIT_TOKEN=1 sends none",
+        settings.endpoint, answer);
+  }
+  if (code != "RepoNotFound" && response.status != 401 && response.status != 404)
+    return fmt::format("{} refuses to serve {} ({}). Check what HF_TOKEN may read", settings.endpoint,
+                       repository, answer);
+  return fmt::format("{} has no repository {} that you may read ({}). For a private one, set HF_TOKEN",
+                     settings.endpoint, repository, answer);
+}
+
 bool is_hub_name(std::string_view text) {
   if (const size_t at = text.find('@'); at != std::string_view::npos) {
-    if (!stays_inside(text.substr(at + 1))) return false;
+    if (!stays_inside(url_unescaped(std::string(text.substr(at + 1))))) return false;
     text = text.substr(0, at);
   }
   const size_t slash = text.find('/');

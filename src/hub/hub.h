@@ -36,8 +36,12 @@ class HubRepository {
   // The file if the cache has it, with no request.
   std::optional<Path> cached_file(const std::string& name) const;
 
+  // The folder of the revision's files in the cache, or empty if the cache does not know the revision.
+  Path cached_folder() const;
+
   // Whether the cache alone is serving, so that a file may be missing only because it was never downloaded.
   bool is_offline() const { return settings_.offline; }
+  void go_offline() { settings_.offline = true; }
   const HubSettings& settings() const { return settings_; }
 
  private:
@@ -54,6 +58,10 @@ class HubRepository {
   Path folder_;
   std::string commit_;  // Empty until the hub has said.
 };
+
+// Why the hub has refused a request about a repository, and what would help.
+std::string explain_refusal(const HttpResponse& response, const std::string& repository,
+                            const HubSettings& settings);
 
 // Whether the text has the form of a repository's name.
 bool is_hub_name(std::string_view text);

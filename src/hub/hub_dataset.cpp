@@ -48,7 +48,6 @@ bool is_data_file(const Path& path) {
 
 HubDataset::Address HubDataset::parse(const std::string& address) {
   std::string rest = address.starts_with(kDatasetPrefix) ? address.substr(kDatasetPrefix.size()) : "";
-  for (size_t at = rest.find("%2F"); at != std::string::npos; at = rest.find("%2F")) rest.replace(at, 3, "/");
   const std::string owner = take_path_part(rest);
   const std::string name = take_path_part(rest);
   const size_t mark = name.find('@');
@@ -61,6 +60,7 @@ HubDataset::Address HubDataset::parse(const std::string& address) {
     parts.revision += '/' + take_path_part(rest);
     parts.revision += '/' + take_path_part(rest);
   }
+  for (size_t at = rest.find("%2F"); at != std::string::npos; at = rest.find("%2F")) rest.replace(at, 3, "/");
   parts.path = rest.substr(0, rest.find_last_not_of('/') + 1);
   return parts;
 }
@@ -74,18 +74,47 @@ std::vector<HubDataset::Entry> HubDataset::list() {
   const std::optional<Path> cached =
       stays_inside(address_.path) ? repository_.cached_file(address_.path) : std::nullopt;
   if (cached) repository_.file(address_.path);  // It goes offline at once if the hub does not answer.
-  if (repository_.is_offline()) {
-    if (cached) return {{address_.path, File(*cached).size()}};
-    throw InputError("HF_HUB_OFFLINE forbids listing {}. Name single files that are in the cache at {}",
-                     name_, repository_.settings().cache.string());
+  std::string obstacle = "HF_HUB_OFFLINE is set";
+  const std::vector<Entry> in_cache =
+      cached ? std::vector<Entry>{{address_.path, File(*cached).size()}} : list_in_cache();
+  if (!repository_.is_offline()) {
+    try {
+      return list_on_hub();
+    } catch (const Error& error) {
+      if (in_cache.empty()) throw;
+      obstacle = error.what();
+    }
+  } else if (cached) {
+    return in_cache;
   }
-  if (!cached) return list_on_hub();
-  try {
-    return list_on_hub();
-  } catch (const Error& error) {
-    warn("{}. Using the copy of {} in the cache", error.what(), name_);
-    return {{address_.path, File(*cached).size()}};
+  if (in_cache.empty()) {
+    throw InputError("{} is not in the cache at {}, and HF_HUB_OFFLINE forbids downloading it", name_,
+                     repository_.settings().cache.string());
   }
+  warn("{}. Using what the cache has of {}{}", obstacle, name_,
+       cached ? "" : fmt::format(", which may not be all: {} of its files", in_cache.size()));
+  repository_.go_offline();
+  return in_cache;
+}
+
+std::vector<HubDataset::Entry> HubDataset::list_in_cache() const {
+  const Path root = repository_.cached_folder();
+  if (!is_folder(root)) return {};
+  std::vector<Entry> entries;
+  for (const Path& path : std::filesystem::recursive_directory_iterator(root)) {
+    if (is_file(path)) entries.push_back({path.lexically_relative(root).string(), File(path).size()});
+  }
+  return selected(std::move(entries));
+}
+
+std::vector<HubDataset::Entry> HubDataset::selected(std::vector<Entry> entries) const {
+  const PathPattern pattern(address_.path);
+  std::erase_if(entries, [&](const Entry& entry) {
+    return entry.path != address_.path &&
+           (!pattern.selects(entry.path) || !is_data_file(entry.path) || entry.bytes == 0);
+  });
+  std::ranges::sort(entries, {}, &Entry::path);
+  return entries;
 }
 
 std::vector<HubDataset::Entry> HubDataset::list_on_hub() const {
@@ -93,17 +122,9 @@ std::vector<HubDataset::Entry> HubDataset::list_on_hub() const {
   std::optional<std::vector<Entry>> entries = list_folder_on_hub(folder, true);
   // A file cannot be listed, but its folder can.
   if (!entries && !folder.empty()) entries = list_folder_on_hub(Path(folder).parent_path().string(), false);
-  if (!entries) entries.emplace();
-
-  const PathPattern pattern(address_.path);
-  std::erase_if(*entries, [&](const Entry& entry) {
-    return entry.path != address_.path &&
-           (!pattern.selects(entry.path) || !is_data_file(entry.path) || entry.bytes == 0);
-  });
-  if (entries->empty())
-    throw InputError("the hub has no data files at {}. Check the name and the path", name_);
-  std::sort(entries->begin(), entries->end(), [](const Entry& a, const Entry& b) { return a.path < b.path; });
-  return *entries;
+  std::vector<Entry> files = selected(entries.value_or(std::vector<Entry>()));
+  if (files.empty()) throw InputError("the hub has no data files at {}. Check the name and the path", name_);
+  return files;
 }
 
 std::optional<std::vector<HubDataset::Entry>> HubDataset::list_folder_on_hub(const std::string& folder,
@@ -111,8 +132,8 @@ std::optional<std::vector<HubDataset::Entry>> HubDataset::list_folder_on_hub(con
   const HubSettings& settings = repository_.settings();
   const std::string inner = folder.substr(0, folder.find_last_not_of('/') + 1);
   std::string url = fmt::format("{}/api/datasets/{}/tree/{}{}{}?recursive={}", settings.endpoint,
-                                address_.repository, url_escaped(address_.revision), inner.empty() ? "" : "/",
-                                url_escaped(inner, true), recursive);
+                                address_.repository, url_escaped(url_unescaped(address_.revision)),
+                                inner.empty() ? "" : "/", url_escaped(inner, true), recursive);
   std::vector<Entry> entries;
   for (std::set<std::string> seen; !url.empty();) {
     if (!seen.insert(url).second) throw Error("the hub's listing of {} goes round in a circle", name_);
@@ -121,12 +142,7 @@ std::optional<std::vector<HubDataset::Entry>> HubDataset::list_folder_on_hub(con
     if (!url.starts_with(settings.endpoint + '/')) options.token.clear();
     const HttpResponse response = http_get(url, options);
     if (response.status == 404 && seen.size() == 1) return std::nullopt;
-    if (!response.ok()) {
-      throw InputError(
-          "the hub does not list {} (status {}). Check the name; for a private or gated data set, set "
-          "HF_TOKEN",
-          name_, response.status);
-    }
+    if (!response.ok()) throw InputError("{}", explain_refusal(response, address_.repository, settings));
     for (const JsonValue& item : JsonValue::parse(response.body, "the hub's listing of " + name_).elements())
       if (item["type"].text() == "file")
         entries.push_back({item["path"].text(), item["size"].integer(), item["oid"].text()});

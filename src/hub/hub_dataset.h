@@ -21,7 +21,7 @@ class HubDataset {
                       const HubSettings& settings = HubSettings::from_environment());
 
   // Sorted by path, and never empty. A folder's READMEs, scripts and hidden files are left out.
-  // If the hub does not answer, a single file that is in the cache serves.
+  // If the hub does not answer, the files that are in the cache serve.
   std::vector<Entry> list();
 
   // The file in the hub's cache, downloaded if it is not there yet.
@@ -32,12 +32,14 @@ class HubDataset {
  private:
   struct Address {
     std::string repository;
-    std::string revision;
+    std::string revision;  // With any %2F, as it was given.
     std::string path;
   };
 
   static Address parse(const std::string& address);
+  std::vector<Entry> list_in_cache() const;
   std::vector<Entry> list_on_hub() const;
+  std::vector<Entry> selected(std::vector<Entry> entries) const;
   std::optional<std::vector<Entry>> list_folder_on_hub(const std::string& folder, bool recursive) const;
 
   std::string name_;

@@ -3,6 +3,7 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <random>
 #include <system_error>
 #include <utility>
 
@@ -14,9 +15,9 @@ namespace {
 
 constexpr std::string_view kStagingMark = ".partial-";
 
-// Hidden, and distinct for each process.
+// Hidden, and distinct for each process, even those of several hosts or containers that share a folder.
 Path staging_name(const Path& target) {
-  return fmt::format(".{}{}{}", target.filename().string(), kStagingMark, ::getpid());
+  return fmt::format(".{}{}{}", target.filename().string(), kStagingMark, std::random_device()());
 }
 
 Path folder_of(const Path& path) { return path.has_parent_path() ? path.parent_path() : "."; }
@@ -104,7 +105,6 @@ void write_file(const Path& path, std::string_view contents) {
 
 void write_link(const Path& link, const Path& target) {
   const Path staging = folder_of(link) / staging_name(link);
-  remove_quietly(staging);
   if (::symlink(target.c_str(), staging.c_str()) != 0) throw_file_error("make the link", link, errno);
   try {
     rename_path(staging, link);

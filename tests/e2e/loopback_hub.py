@@ -2,6 +2,7 @@
 
 import hashlib
 import threading
+import time
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 COMMIT = "c0ffee" + "0" * 34
@@ -28,6 +29,10 @@ class Handler(BaseHTTPRequestHandler):
         hub.requests.append((on_storage, self.command, self.path, self.headers))
         if on_storage:
             return self.serve_weights(hub.files[WEIGHTS], hub.troubles.pop(0) if hub.troubles else None)
+        if hub.refusals:
+            return self.reply(*hub.refusals.pop(0))
+        if self.headers["Authorization"] not in hub.tokens:
+            return self.reply(401, {"X-Error-Message": "Invalid credentials in Authorization header"})
         if self.path.startswith("/old-name/"):
             return self.reply(307, {"Location": self.path.replace("/old-name/", "/owner/model/")})
         if not self.path.startswith("/owner/model/resolve/"):
@@ -53,6 +58,12 @@ class Handler(BaseHTTPRequestHandler):
             return self.reply(429, {"RateLimit": '"api";r=0;t=1'})
         if trouble == "silent":
             return self.rfile.read(1)  # Until the client hangs up.
+        if trouble == "slow":
+            self.reply(200, body=body, sent=0)
+            for start in range(0, len(body), 8192):
+                time.sleep(0.02)
+                self.wfile.write(body[start : start + 8192])
+            return None
         if trouble == "damaged":
             body = body[:-1] + bytes([body[-1] ^ 1])
         start = int(self.headers.get("Range", "bytes=0-")[6:-1])
@@ -71,16 +82,18 @@ class Hub:
     def __init__(self, model, home):
         self.files = {path.name: path.read_bytes() for path in model.iterdir() if path.is_file()}
         self.sha256 = hashlib.sha256(self.files[WEIGHTS]).hexdigest()
-        self.requests, self.troubles = [], []
+        self.requests, self.troubles, self.refusals = [], [], []
+        self.tokens = [None, "Bearer made-up"]
         self.front, self.storage = self.serve(), self.serve()
         self.folder = home / "hub" / "models--owner--model"
         self.blob = self.folder / "blobs" / self.sha256
         self.env = {
             "HF_ENDPOINT": url_of(self.front) + "/",
             "HF_HOME": home,
-            "HF_HUB_CACHE": "",
+            "HF_HUB_CACHE": home / "hub",
             "HF_TOKEN": "",
-            "HF_TOKEN_PATH": "",
+            "HF_TOKEN_PATH": home / "token",
+            "HUGGING_FACE_HUB_TOKEN": "",
             "HF_HUB_OFFLINE": "0",
             "HF_HUB_ETAG_TIMEOUT": 1_500_000_000,
             "no_proxy": "127.0.0.1",
