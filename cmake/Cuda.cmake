@@ -1,6 +1,6 @@
 # Builds the CUDA back end. src/backend/cuda/CMakeLists.txt includes this.
 
-find_package(CUDAToolkit 13 REQUIRED GLOBAL)
+find_package(CUDAToolkit 12 REQUIRED GLOBAL)
 # Code for 8.0 runs on all of Ampere and Ada. For cards after Hopper, the driver compiles the code for 9.0 again.
 set(CMAKE_CUDA_ARCHITECTURES 80-real 90 CACHE STRING "The cards to compile for")
 if(NOT CMAKE_CUDA_COMPILER)
@@ -32,6 +32,15 @@ set_target_properties(gptsmith_cuda_hopper PROPERTIES CUDA_ARCHITECTURES 90a-rea
 
 file(GLOB host_sources CONFIGURE_DEPENDS host/*.cpp)
 add_library(gptsmith_cuda_host OBJECT ${host_sources})
+# NCCL is no part of the toolkit, and one GPU does without it.
+find_path(NCCL_INCLUDE_DIR nccl.h HINTS ${CUDAToolkit_INCLUDE_DIRS} ENV NCCL_HOME PATH_SUFFIXES include)
+if(NCCL_INCLUDE_DIR)
+  target_include_directories(gptsmith_cuda_host SYSTEM PUBLIC ${NCCL_INCLUDE_DIR})
+else()
+  message(WARNING "nccl.h was not found, so a run can use only one GPU. See docs/gpu.md.")
+  set_source_files_properties(host/nccl_communicator.cpp host/nccl_transport.cpp PROPERTIES HEADER_FILE_ONLY ON)
+  target_sources(gptsmith_cuda_host PRIVATE absent/no_nccl.cpp)
+endif()
 target_link_libraries(gptsmith_cuda_host PUBLIC gptsmith_ops CUDA::toolkit)
 
 add_library(gptsmith_cuda_nvidia OBJECT nvidia/shared_library.cpp nvidia/cudnn_graph.cpp)

@@ -22,11 +22,21 @@ cpu::Options cpu_options(const DeviceSettings& settings) {
           .trains = settings.trains};
 }
 
+bool would_take_gpu(const DeviceSettings& settings) {
+  return settings.device == Device::automatic && !is_integer(settings.precision) &&
+         kernels_of(settings).empty();
+}
+
 // Never automatic.
 Device chosen_device(const DeviceSettings& settings) {
   if (settings.device != Device::automatic) return settings.device;
-  const bool asks_for_cpu = is_integer(settings.precision) || !kernels_of(settings).empty();
-  return !asks_for_cpu && cuda::gpu_count() > 0 ? Device::cuda : Device::cpu;
+  return would_take_gpu(settings) && cuda::gpu_count() > 0 ? Device::cuda : Device::cpu;
+}
+
+std::unique_ptr<Backend> open_cpu(const DeviceSettings& settings, const cpu::Options& options) {
+  if (const auto obstacle = would_take_gpu(settings) ? cuda::gpu_obstacle() : std::nullopt)
+    warn("computing on the CPU, because the GPU cannot be used: {}. [[device=cpu]] silences this", *obstacle);
+  return cpu::make_backend(options);
 }
 
 }  // namespace
@@ -37,7 +47,7 @@ Traits device_traits(const DeviceSettings& settings) {
 }
 
 std::unique_ptr<Backend> open_device(const DeviceSettings& settings, int local_rank) {
-  if (chosen_device(settings) == Device::cpu) return cpu::make_backend(cpu_options(settings));
+  if (chosen_device(settings) == Device::cpu) return open_cpu(settings, cpu_options(settings));
   // A scheduler may show each rank its own GPU alone.
   return cuda::make_backend({.gpu = cuda::gpu_count() == 1 ? 0 : local_rank,
                              .precision = settings.precision,
@@ -51,7 +61,7 @@ std::unique_ptr<Backend> open_decoding_device(const DeviceSettings& settings, We
   const std::array types = {stored, DType::f32, DType::bf16, DType::f16, DType::q8};
   cpu::Options options = cpu_options(settings);
   options.matrices = types.at(static_cast<size_t>(type));
-  return cpu::make_backend(options);
+  return open_cpu(settings, options);
 }
 
 std::unique_ptr<Transport> device_transport(Backend& backend, Communicator& communicator,

@@ -81,8 +81,15 @@ def test_the_timeline_lists_kernels(emulated):
     assert "cross-entropy" in result.stderr
 
 
-def test_a_model_too_wide_for_the_kernels_is_refused_before_any_work(emulated, tiny_data, tmp_path):
-    assert "at most 4096" in emulated.refuses(
-        "train", "--data", tiny_data, "--out", tmp_path / "run", *TINY, "--width", 4160
-    )
-    assert not (tmp_path / "run").exists()
+@pytest.mark.parametrize(("error", "words"), [(802, "fabricmanager"), (803, "restart"), (999, "error 999")])
+def test_an_unusable_gpu_is_not_passed_over_in_silence(emulated, tiny_run, tiny_data, tmp_path, error, words):
+    env = {"EMULATED_DRIVER_ERROR": error}
+    training = ["train", "--data", tiny_data, *TINY, "--steps", 1, "--resume", "--out", tmp_path / "run"]
+    for command in (["sample", tiny_run, "--tokens", 1], training):
+        assert words in emulated.refuses(*command, "--device", "cuda", env=env)
+        assert emulated(*command, env=env).stderr.count(words) == 1
+        assert "GPU" not in emulated(*command, "--device", "cpu", env=env).stderr
+
+
+def test_a_machine_that_shows_no_gpu_draws_no_warning(emulated, tiny_run):
+    assert "GPU" not in emulated("sample", tiny_run, "--tokens", 1, env={"EMULATED_DRIVER_ERROR": 100}).stderr

@@ -14,7 +14,7 @@ namespace gptsmith::test {
 
 struct SuiteOptions {
   bool small_shapes = false;  // Leaves out the larger cases, for emulators.
-  bool wide_shapes = false;   // Adds a product that spans several of a GPU's widest tiles.
+  bool wide_shapes = false;   // Adds products and rows wider than one block of a GPU takes.
   std::string filter;         // Runs only the cases whose name contains this.
   bool misaligned = false;    // Starts each tensor one element past an aligned address.
   bool digests_only = false;  // Leaves out the reference, which takes most of the time.

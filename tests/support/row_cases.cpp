@@ -143,6 +143,12 @@ void add_row_cases(Cases& cases) {
     cases.add("Dropout" + size, [=](Trial& t) { check_dropout(t, shape); });
     cases.add("GatherRows" + size, [=](Trial& t) { check_gather(t, shape); });
   }
+  if (cases.wide_shapes) {
+    cases.add("LayerNorm, wide", [](Trial& t) { check_layer_norm(t, t.random(11, 8203, 2, 0.5), 1e-5F); });
+    cases.add("RMSNorm, wide",
+              [](Trial& t) { check_layer_norm(t, t.random(3, 5120, 2, 0.5), 1e-2F, NormKind::rms); });
+    cases.add("Embed, wide", [](Trial& t) { check_embed(t, {3, 5120}); });
+  }
   // The mean of squares less the squared mean would lose three digits here.
   cases.add("LayerNorm far from zero", [](Trial& t) { check_layer_norm(t, t.random(5, 96, 1, 20), 1e-5F); });
   cases.add("LayerNorm near epsilon", [](Trial& t) { check_layer_norm(t, t.random(5, 40, 0.03), 1e-3F); });

@@ -1,6 +1,7 @@
 // The back end for NVIDIA GPUs. This header needs no CUDA, and every build has these functions.
 #pragma once
 
+#include <filesystem>
 #include <memory>
 
 #include "ops/backend.h"
@@ -20,6 +21,12 @@ bool is_built();
 
 // Zero without a driver or without CUDA in the build. It loads none of the large libraries.
 int gpu_count();
+
+// Why gpu_count() is zero, if this machine does seem to have a GPU that is not hidden from us.
+std::optional<std::string> gpu_obstacle();
+
+// Whether NVIDIA's kernel module is loaded.
+inline bool has_device_file() { return std::filesystem::exists("/dev/nvidiactl"); }
 
 // Needs no GPU. Without one, automatic precision means bf16.
 Traits traits(const Options& options);

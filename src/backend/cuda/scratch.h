@@ -36,9 +36,6 @@ constexpr int64_t kCudnnFixedScratch = kMiB;
 // The backward pass of a head's norm has this many rows of partial sums in each stripe.
 constexpr int64_t kRotaryTeams = 32;
 
-// A layer norm gives each thread of a block eight channels.
-constexpr int64_t kMaxNormWidth = 4096;
-
 int64_t scratch_bytes(const Operation& operation);
 
 }  // namespace gptsmith::cuda

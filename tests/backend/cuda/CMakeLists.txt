@@ -1,9 +1,11 @@
 if(NOT TARGET gptsmith_cuda_host)
   return()
 endif()
-
-add_subdirectory(emulator)
 add_subdirectory(hardware)
+if(NOT NCCL_INCLUDE_DIR)
+  return()
+endif()
+add_subdirectory(emulator)
 
 gptsmith_test(cuda gptsmith_emulated_gpu gptsmith_train gptsmith_cpu gptsmith_test_support)
 

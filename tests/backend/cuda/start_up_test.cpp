@@ -36,7 +36,7 @@ TEST_F(GpuStartUp, SaysWhatIsMissing) {
   };
   for (const Row& row : std::initializer_list<Row>{
            {{.driver_version = 0}, {}, "no NVIDIA driver"},
-           {{.driver_version = 12040}, {}, "supports CUDA 12.4"},
+           {{.driver_version = 11080}, {}, "supports CUDA 11.8"},
            {{.gpus = 0}, {}, "CUDA_VISIBLE_DEVICES"},
            {{}, {.gpu = 2}, "one rank for each GPU"},
            {{.capability = 70}, {}, "needs 7.5"},

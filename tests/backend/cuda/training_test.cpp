@@ -202,6 +202,15 @@ TEST_F(EmulatedGpu, AStalledExchangeEndsInAnError) {
     cluster.transport.wait();
     EXPECT_CONTAINS(failure_of([&] { gpu.finish(); }), "has not answered for 0.1 s");
   });
+  EXPECT_EQ(machine.nccl_aborts, 1);
+}
+
+TEST_F(EmulatedGpu, AStartThatStallsEndsInAnError) {
+  machine.nccl_never_joins = true;
+  SingleProcess alone;
+  const auto gpu = cuda::make_backend({});
+  EXPECT_CONTAINS(failure_of([&] { cuda::make_transport(*gpu, alone, 0.01); }), "did not join the ranks");
+  EXPECT_EQ(machine.nccl_aborts, 1);
 }
 
 }  // namespace

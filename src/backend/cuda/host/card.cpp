@@ -34,23 +34,37 @@ cudaDeviceProp properties_of(int gpu) {
 
 int capability_of(const cudaDeviceProp& properties) { return 10 * properties.major + properties.minor; }
 
-void require_gpu(int gpu) {
-  int driver = 0;
-  check(cudaDriverGetVersion(&driver), "name its driver");
-  if (driver == 0) throw InputError("no NVIDIA driver is installed here; use [[device=cpu]]");
-  int count = 0;
-  const cudaError_t status = cudaGetDeviceCount(&count);
+int driver_version() {
+  int version = 0;
+  check(cudaDriverGetVersion(&version), "name its driver");
+  return version;
+}
+
+// What the driver's answer means. There is no version if libcuda.so cannot be loaded.
+std::string explain_no_gpu(cudaError_t status) {
+  const int driver = driver_version();
+  if (driver == 0) {
+    return has_device_file() ? "the driver's library, libcuda.so.1, cannot be loaded. In a container, start "
+                               "it with the GPUs passed in"
+                             : "no NVIDIA driver is installed here";
+  }
   if (status == cudaErrorInsufficientDriver) {
-    throw InputError(
-        "the NVIDIA driver supports CUDA {}.{}, and gptsmith was built for CUDA {}; update the driver, or "
-        "use [[device=cpu]]",
+    return fmt::format(
+        "the NVIDIA driver supports CUDA {}.{}, and gptsmith was built for CUDA {}. Update the driver, or "
+        "build with an older toolkit",
         driver / 1000, driver % 1000 / 10, CUDART_VERSION / 1000);
   }
-  if (status != cudaSuccess) {
-    throw InputError(
-        "no GPU can be used: {}; check nvidia-smi and CUDA_VISIBLE_DEVICES, or use [[device=cpu]]",
-        cudaGetErrorString(status));
-  }
+  const char* remedy = "Check nvidia-smi and CUDA_VISIBLE_DEVICES";
+  if (status == cudaErrorSystemDriverMismatch) remedy = "After an update of the driver, restart the machine";
+  if (status == cudaErrorSystemNotReady) remedy = "Check that nvidia-fabricmanager is running";
+  return fmt::format("the driver says \"{}\" (error {}). {}", cudaGetErrorString(status),
+                     static_cast<int>(status), remedy);
+}
+
+void require_gpu(int gpu) {
+  int count = 0;
+  if (const cudaError_t status = cudaGetDeviceCount(&count); status != cudaSuccess)
+    throw InputError("no GPU can be used: {}; or use [[device=cpu]]", explain_no_gpu(status));
   if (gpu >= count) {
     throw InputError("GPU {} is wanted, but this host shows only {}; start at most one rank for each GPU",
                      gpu, count);
@@ -64,6 +78,14 @@ bool is_built() { return true; }
 int gpu_count() {
   int count = 0;
   return cudaGetDeviceCount(&count) == cudaSuccess ? count : 0;
+}
+
+std::optional<std::string> gpu_obstacle() {
+  int count = 0;
+  const cudaError_t status = cudaGetDeviceCount(&count);
+  if (status == cudaSuccess || status == cudaErrorNoDevice || (driver_version() == 0 && !has_device_file()))
+    return std::nullopt;
+  return explain_no_gpu(status);
 }
 
 bool has_low_precision_arithmetic(int gpu) {

@@ -23,27 +23,13 @@ bool passes(std::string_view path, std::string_view consequence, const std::func
   }
 }
 
-// `plan` may ask about any width, but a run's own rehearsal refuses one that the kernels cannot take.
-Traits traits_with_limits(const Options& options) {
-  Traits limited = cuda::traits(options);
-  limited.workspace_bytes = [](const Operation& operation) {
-    const auto* norm = std::get_if<LayerNorm>(&operation);
-    if (norm != nullptr && norm->input.columns > kMaxNormWidth) {
-      throw InputError("a GPU takes a [[width]] of at most {}, not {}; use [[device=cpu]]", kMaxNormWidth,
-                       norm->input.columns);
-    }
-    return scratch_bytes(operation);
-  };
-  return limited;
-}
-
 }  // namespace
 
 GpuBackend::GpuBackend(const Options& options)
     : gpu_(options.gpu),
       card_(select_card(gpu_)),
       precision_(resolve_precision(options)),
-      traits_(traits_with_limits(options)),
+      traits_(cuda::traits(options)),
       transfers_(stream_.get()),
       queue_{.stream = stream(), .multiprocessors = card_.multiprocessors} {
   if (options.precision == Precision::automatic && precision_ != Precision::bf16) {

@@ -1,62 +1,24 @@
 // Exchanges between GPUs: each is one NCCL group of sends and receives, on a stream of its own.
-#include <nccl.h>
-
 #include <algorithm>
 #include <atomic>
 #include <condition_variable>
-#include <cstring>
 #include <deque>
 #include <mutex>
 #include <thread>
 
 #include "backend/cuda/host/gpu_backend.h"
-#include "backend/cuda/host/shared_library.h"
+#include "backend/cuda/host/nccl_communicator.h"
 #include "core/error.h"
 #include "core/stopwatch.h"
 
 namespace gptsmith::cuda {
 namespace {
 
-constexpr double kLeastGreetingSeconds = 120;  // Connecting many hosts is slow.
-
-struct NcclApi {
-  SharedLibrary library{fmt::format("libnccl.so.{}", NCCL_MAJOR)};
-  GPTSMITH_LIBRARY_FUNCTION(library, ncclGetUniqueId);
-  GPTSMITH_LIBRARY_FUNCTION(library, ncclCommInitRank);
-  GPTSMITH_LIBRARY_FUNCTION(library, ncclCommDestroy);
-  GPTSMITH_LIBRARY_FUNCTION(library, ncclCommAbort);
-  GPTSMITH_LIBRARY_FUNCTION(library, ncclCommGetAsyncError);
-  GPTSMITH_LIBRARY_FUNCTION(library, ncclGetErrorString);
-  GPTSMITH_LIBRARY_FUNCTION(library, ncclGroupStart);
-  GPTSMITH_LIBRARY_FUNCTION(library, ncclGroupEnd);
-  GPTSMITH_LIBRARY_FUNCTION(library, ncclSend);
-  GPTSMITH_LIBRARY_FUNCTION(library, ncclRecv);
-
-  void check(ncclResult_t status, std::string_view action) const {
-    if (status != ncclSuccess) {
-      throw Error("NCCL failed to {}: {}; NCCL_DEBUG=WARN shows more", action, ncclGetErrorString(status));
-    }
-  }
-
-  ncclComm_t join(Communicator& ranks) const {
-    ncclUniqueId id{};
-    if (ranks.rank() == 0) check(ncclGetUniqueId(&id), "start");
-    const std::string first = ranks.gather({std::begin(id.internal), std::end(id.internal)}).front();
-    first.copy(id.internal, sizeof id.internal);
-    ncclComm_t communicator = nullptr;
-    check(ncclCommInitRank(&communicator, ranks.ranks(), id, ranks.rank()), "join the ranks");
-    return communicator;
-  }
-};
-
 class NcclTransport final : public Transport {
  public:
-  NcclTransport(GpuBackend& backend, Communicator& ranks)
-      : backend_(backend), communicator_(api_.join(ranks)) {
-    backend_.check_after_waits([this] {
-      const std::lock_guard lock(state_mutex_);
-      throw_if_failed();
-    });
+  NcclTransport(GpuBackend& backend, Communicator& ranks, double timeout_seconds)
+      : backend_(backend), timeout_seconds_(timeout_seconds), communicator_(ranks, timeout_seconds) {
+    backend_.check_after_waits([this] { communicator_.throw_if_aborted(); });
     watchdog_ = std::jthread(with_current_sink([this](const std::stop_token& stop) { watch(stop); }));
   }
 
@@ -66,7 +28,11 @@ class NcclTransport final : public Transport {
         std::uncaught_exceptions() == 0 && cudaStreamSynchronize(stream_.get()) == cudaSuccess;
     watchdog_ = {};
     backend_.check_after_waits({});
-    if (failure_.empty()) (is_orderly ? api_.ncclCommDestroy : api_.ncclCommAbort)(communicator_);
+    try {
+      constexpr double kMostClosingSeconds = 30;
+      if (is_orderly) communicator_.close(std::min(timeout_seconds_.load(), kMostClosingSeconds));
+    } catch (const Error&) {  // NOLINT(bugprone-empty-catch): the work is done, and it has been aborted.
+    }
   }
 
   void start(std::span<const Transfer> sends, std::span<const Transfer> receives) override {
@@ -74,14 +40,10 @@ class NcclTransport final : public Transport {
     latest_ = std::make_shared<Exchange>();
     latest_->ready.record(backend_.stream());
     latest_->ready.hold(stream_.get());
-    {
-      // NCCL may block while it connects to a peer, so the watchdog is told first.
-      const std::lock_guard lock(state_mutex_);
-      unfinished_.push_back(latest_);
-    }
-    issue(sends, receives);
+    communicator_.exchange(sends, receives, stream_.get(), timeout_seconds_);
     latest_->done.record(stream_.get());
-    latest_->is_issued = true;
+    const std::scoped_lock lock(mutex_);
+    unfinished_.push_back(latest_);
   }
 
   void set_timeout(double seconds) { timeout_seconds_ = seconds; }
@@ -94,35 +56,12 @@ class NcclTransport final : public Transport {
   struct Exchange {
     Event ready;  // This rank's part could begin.
     Event done;
-    std::atomic<bool> is_issued = false;
     std::optional<Stopwatch> since_ready;
   };
 
-  void throw_if_failed() const {
-    if (!failure_.empty()) throw Error("{}", failure_);
-  }
-
-  void issue(std::span<const Transfer> sends, std::span<const Transfer> receives) {
-    const std::lock_guard call(call_mutex_);
-    {
-      const std::lock_guard lock(state_mutex_);
-      throw_if_failed();
-    }
-    api_.check(api_.ncclGroupStart(), "start an exchange");
-    for (const auto& [peer, data] : sends) {
-      api_.check(api_.ncclSend(data.data, data.bytes(), ncclUint8, peer, communicator_, stream_.get()),
-                 "send");
-    }
-    for (const auto& [peer, data] : receives) {
-      api_.check(api_.ncclRecv(data.data, data.bytes(), ncclUint8, peer, communicator_, stream_.get()),
-                 "receive");
-    }
-    api_.check(api_.ncclGroupEnd(), "start an exchange");
-  }
-
   // NCCL's kernels wait for a dead peer for ever, and the host with them. Only an abort ends that.
   void watch(const std::stop_token& stop) {
-    std::unique_lock lock(state_mutex_);
+    std::unique_lock lock(mutex_);
     try {
       backend_.make_current();
       std::condition_variable_any sleep;
@@ -131,20 +70,13 @@ class NcclTransport final : public Transport {
         check_progress();
       }
     } catch (const Error& error) {
-      failure_ = error.what();
-      lock.unlock();
-      // The abort frees the communicator, so let a call in progress end first, unless it is stuck as well.
-      const std::unique_lock call(call_mutex_, std::chrono::seconds(5));
-      api_.ncclCommAbort(communicator_);
+      communicator_.abort(error.what());
     }
   }
 
   void check_progress() {
-    ncclResult_t status = ncclSuccess;
-    api_.check(api_.ncclCommGetAsyncError(communicator_, &status), "report its state");
-    api_.check(status, "exchange");
-    while (!unfinished_.empty() && unfinished_.front()->is_issued && unfinished_.front()->done.is_passed())
-      unfinished_.pop_front();
+    communicator_.is_busy();  // It throws if the network has failed.
+    while (!unfinished_.empty() && unfinished_.front()->done.is_passed()) unfinished_.pop_front();
     if (unfinished_.empty()) return;
     Exchange& oldest = *unfinished_.front();
     if (!oldest.since_ready && oldest.ready.is_passed()) oldest.since_ready.emplace();
@@ -154,16 +86,13 @@ class NcclTransport final : public Transport {
   }
 
   GpuBackend& backend_;
-  std::atomic<double> timeout_seconds_ = kLeastGreetingSeconds;
-  NcclApi api_;
+  std::atomic<double> timeout_seconds_;
   Stream stream_{Urgency::high};
-  ncclComm_t communicator_;
+  NcclCommunicator communicator_;
   std::shared_ptr<Exchange> latest_;
 
-  std::timed_mutex call_mutex_;
-  std::mutex state_mutex_;  // Guards the next two.
+  std::mutex mutex_;  // Guards unfinished_.
   std::deque<std::shared_ptr<Exchange>> unfinished_;
-  std::string failure_;  // Once it is set, the communicator is the watchdog's to abort.
   std::jthread watchdog_;
 };
 
@@ -197,8 +126,9 @@ std::unique_ptr<Transport> make_transport(Backend& backend, Communicator& commun
   auto& gpu = dynamic_cast<GpuBackend&>(backend);
   gpu.make_current();
   require_own_gpu(gpu.card(), communicator);
-  auto transport = std::make_unique<NcclTransport>(gpu, communicator);
-  transport->set_timeout(std::max(timeout_seconds, kLeastGreetingSeconds));
+  // Connecting many hosts is slower than any step's exchange, so a short time-out is stretched for that.
+  const double to_connect = std::max(timeout_seconds, std::min(100 * timeout_seconds, 120.0));
+  auto transport = std::make_unique<NcclTransport>(gpu, communicator, to_connect);
   if (communicator.ranks() > 1) greet_peers(gpu, *transport, communicator);
   transport->set_timeout(timeout_seconds);
   return transport;

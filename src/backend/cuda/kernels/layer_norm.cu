@@ -1,13 +1,14 @@
 // LayerNorm and RMSNorm. A block spans a row and each thread keeps the same eight channels throughout, so
 // rows are read once and the sums for the gain and the bias stay in registers. A block takes several rows at
-// a time, to have enough loads in flight and to share its barriers among them.
+// a time, to have enough loads in flight and to share its barriers among them. Rows too wide for that
+// have kernels that read them several times.
 #include "backend/cuda/kernels/common.cuh"
 #include "backend/cuda/scratch.h"
 
 namespace gptsmith::cuda::kernels {
 namespace {
 
-constexpr int kMaxNormThreads = kMaxNormWidth / kPack;
+constexpr int kMaxNormThreads = 512;
 
 constexpr int kNormRows = 2;
 
@@ -139,12 +140,109 @@ __global__ void __launch_bounds__(kMaxNormThreads)
         make_pack<float>([&](int i) { return d_bias[i]; }));
 }
 
+// Calls body(first channel, channels left) for each of this thread's packs of a wide row.
+template <typename Body>
+__device__ void for_own_packs(int64_t width, const Body& body) {
+  for (int64_t first = thread_index() * kPack; first < width; first += block_threads() * kPack)
+    body(first, width - first);
+}
+
+struct WideRow {
+  struct Shared {
+    BlockExchange<1> mean;
+    BlockExchange<1> squares;
+    BlockExchange<2> moments;
+  };
+
+  float mean;
+  float scale;
+
+  template <typename T>
+  __device__ WideRow(const T* row, int64_t width, NormKind kind, float epsilon, Shared& shared) {
+    float sum = 0;
+    for_own_packs(kind == NormKind::layer ? width : 0, [&](int64_t first, int64_t left) {
+      const Pack<T> pack = load(row + first, left);
+      repeat<kPack>([&](int i) { sum += pack[i]; });
+    });
+    mean = shared.mean.reduce(sum, Sum{}) / static_cast<float>(width);
+    float squares = 0;
+    for_own_packs(width, [&](int64_t first, int64_t left) {
+      const Pack<T> pack = load(row + first, left);
+      repeat<kPack>([&](int i) { squares += i < left ? (pack[i] - mean) * (pack[i] - mean) : 0; });
+    });
+    scale = rsqrtf(shared.squares.reduce(squares, Sum{}) / static_cast<float>(width) + epsilon);
+  }
+
+  __device__ float normed(float value) const { return (value - mean) * scale; }
+};
+
+template <typename T>
+__global__ void __launch_bounds__(kMaxNormThreads) wide_norm_kernel(LayerNorm op) {
+  const T* input = row_of<T>(op.input, block_index());
+  const WideRow row(input, op.input.columns, op.kind, op.epsilon, shared_memory<WideRow::Shared>());
+  for_own_packs(op.input.columns, [&](int64_t first, int64_t left) {
+    const Pack<T> pack = load(input + first, left);
+    const Pack<float> gain = load(values_of<float>(op.gain) + first, left);
+    const Pack<float> bias = load(values_of<float>(op.bias) + first, is_present(op.bias) ? left : 0);
+    store(row_of<T>(op.out, block_index()) + first, left,
+          make_pack<T>([&](int i) { return row.normed(pack[i]) * gain[i] + bias[i]; }));
+  });
+}
+
+template <typename T>
+__global__ void __launch_bounds__(kMaxNormThreads)
+    wide_norm_backward_kernel(LayerNormBackward op, Tensor gain_sums, Tensor bias_sums) {
+  auto& shared = shared_memory<WideRow::Shared>();
+  const int64_t width = op.input.columns;
+  for (int64_t at = block_index(); at < op.input.rows; at += gridDim.x) {
+    const T* input = row_of<T>(op.input, at);
+    const T* d_out = row_of<T>(op.d_out, at);
+    const WideRow row(input, width, op.kind, op.epsilon, shared);
+    float moments[2] = {};
+    for_own_packs(width, [&](int64_t first, int64_t left) {
+      const Pack<T> x = load(input + first, left);
+      const Pack<T> incoming = load(d_out + first, left);
+      const Pack<float> gain = load(values_of<float>(op.gain) + first, left);
+      repeat<kPack>([&](int i) {
+        moments[0] += incoming[i] * gain[i];
+        moments[1] += incoming[i] * gain[i] * row.normed(x[i]);
+      });
+    });
+    shared.moments.reduce(moments, Sum{});
+    const float mean_g = op.kind == NormKind::layer ? moments[0] / static_cast<float>(width) : 0;
+    const float mean_gn = moments[1] / static_cast<float>(width);
+
+    for_own_packs(width, [&](int64_t first, int64_t left) {
+      const Pack<T> x = load(input + first, left);
+      const Pack<T> incoming = load(d_out + first, left);
+      const Pack<float> gain = load(values_of<float>(op.gain) + first, left);
+      const auto add_to = [&](auto* target, bool adds, const auto& term) {
+        const auto earlier = load(target + first, adds ? left : 0);
+        store(target + first, left, make_pack<std::remove_pointer_t<decltype(target)>>([&](int i) {
+                return earlier[i] + term(i);
+              }));
+      };
+      add_to(row_of<float>(gain_sums, block_index()), at != block_index(),
+             [&](int i) { return incoming[i] * row.normed(x[i]); });
+      add_to(row_of<float>(bias_sums, block_index()), at != block_index(),
+             [&](int i) { return incoming[i]; });
+      add_to(row_of<T>(op.d_input, at), op.write_input == Write::accumulate, [&](int i) {
+        return row.scale * (incoming[i] * gain[i] - mean_g - row.normed(x[i]) * mean_gn);
+      });
+    });
+  }
+}
+
 int64_t norm_threads(const ConstTensor& input) { return round_up(divide_up(input.columns, kPack), kWarp); }
+bool is_wide(const ConstTensor& input) { return norm_threads(input) > kMaxNormThreads; }
 
 }  // namespace
 
 void run(const LayerNorm& op, const Queue& queue) {
   with_type(op.input.dtype, [&]<typename T>(T) {
+    if (is_wide(op.input))
+      return launch(wide_norm_kernel<T>, {op.input.rows, kMaxNormThreads, sizeof(WideRow::Shared)}, queue,
+                    op);
     launch(layer_norm_kernel<T>,
            {divide_up(op.input.rows, kNormRows), norm_threads(op.input), sizeof(NormShared)}, queue, op);
   });
@@ -156,6 +254,9 @@ void run(const LayerNormBackward& op, const Queue& queue) {
   const Tensor gain_sums = sums.slice_rows(0, stripes);
   const Tensor bias_sums = sums.slice_rows(stripes, stripes);
   with_type(op.input.dtype, [&]<typename T>(T) {
+    if (is_wide(op.input))
+      return launch(wide_norm_backward_kernel<T>, {stripes, kMaxNormThreads, sizeof(WideRow::Shared)}, queue,
+                    op, gain_sums, bias_sums);
     launch(layer_norm_backward_kernel<T>, {stripes, norm_threads(op.input), sizeof(NormBackwardShared)},
            queue, op, gain_sums, bias_sums);
   });

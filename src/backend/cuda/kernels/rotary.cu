@@ -1,5 +1,7 @@
 // Rotary positions, and the norm of each head that may come before them. A team of eight warp lanes takes a
 // head, and each lane a pack from either half of it, so both channels of a pair are in one thread.
+#include <numbers>
+
 #include "backend/cuda/kernels/common.cuh"
 #include "backend/cuda/scratch.h"
 
@@ -17,8 +19,11 @@ __global__ void rotary_table_kernel(RotaryTable op) {
   if (row >= op.out.rows) return;
   const float angle =
       static_cast<float>(values_of<int32_t>(op.positions)[row]) * values_of<float>(op.frequencies)[pair];
-  row_of<float>(op.out, row)[pair] = op.scale * cosf(angle);
-  row_of<float>(op.out, row)[half + pair] = op.scale * sinf(angle);
+  // cosf() would reduce a large angle in local memory. Whole turns are taken off here instead, in fp64.
+  const double turns = angle * (std::numbers::inv_pi / 2);
+  const auto half_turns = static_cast<float>(2 * (turns - rint(turns)));
+  row_of<float>(op.out, row)[pair] = op.scale * cospif(half_turns);
+  row_of<float>(op.out, row)[half + pair] = op.scale * sinpif(half_turns);
 }
 
 // Eight pairs: channels `first` onward of each half of a head. A head that does not exist reads as zeros.

@@ -33,11 +33,13 @@ struct Machine {
   bool cublas_miscomputes = false;
   bool cublas_swaps_leading_dimensions = false;  // As if the caller gave the other extent.
   bool cudnn_miscomputes = false;
+  bool nccl_never_joins = false;
   int64_t cudnn_longest_sequence = 1 << 20;
 
   // Counts, so that a test can tell which path did the work.
   int64_t cublas_products = 0;
   int64_t cudnn_runs = 0;
+  int64_t nccl_aborts = 0;
   int64_t stream_waits = 0;
   int64_t allocations = 0;
 };

@@ -1,4 +1,5 @@
-// Stands in for NCCL's sends and receives, between ranks that are threads of this process.
+// Stands in for NCCL's sends and receives, between ranks that are threads of this process. It has only
+// non-blocking communicators, and does a call's work when its state is asked for the second time.
 #include <nccl.h>
 
 #include <algorithm>
@@ -9,6 +10,7 @@
 #include <optional>
 #include <vector>
 
+#include "backend/cuda/emulator/emulator.h"
 #include "backend/cuda/emulator/runtime.h"
 
 // NOLINTBEGIN(readability-identifier-naming, readability-inconsistent-declaration-parameter-name): NVIDIA's
@@ -54,6 +56,9 @@ struct Rank {
   int ranks;
   bool is_open = true;
   std::map<std::pair<int, int>, size_t> posted;
+  std::function<bool()> call_in_progress;  // True once it is done.
+  int polls = 0;
+  bool is_finalized = false;
 };
 
 // Nothing is freed, so that use after the end can be reported.
@@ -71,6 +76,7 @@ struct Group {
   Rank* rank = nullptr;
   std::vector<Message*> messages;
   std::vector<Endpoint*> ends;
+  bool has_failed = false;
 };
 
 std::optional<Group>& open_group() {
@@ -88,9 +94,17 @@ Rank& rank_of(ncclComm_t communicator) {
   return rank;
 }
 
+Rank& idle_rank_of(ncclComm_t communicator) {
+  Rank& rank = rank_of(communicator);
+  require(!rank.call_in_progress, "a communicator must not be used while a call is in progress");
+  return rank;
+}
+
+ncclResult_t in_progress(ncclResult_t status) { return status == ncclSuccess ? ncclInProgress : status; }
+
 ncclResult_t post(bool is_send, const Endpoint& end, ncclDataType_t type, int peer, ncclComm_t communicator) {
-  return nccl_status([&] {
-    Rank& own = rank_of(communicator);
+  const ncclResult_t status = nccl_status([&] {
+    Rank& own = idle_rank_of(communicator);
     require(open_group().has_value(), "sends and receives that must progress together belong in a group");
     require(type == ncclUint8, "the stand-in does not know this type");
     require(peer >= 0 && peer < own.ranks && peer != own.rank, "a peer must be another rank");
@@ -104,6 +118,8 @@ ncclResult_t post(bool is_send, const Endpoint& end, ncclDataType_t type, int pe
     open_group()->messages.push_back(&message);
     open_group()->ends.push_back(&(is_send ? message.send : message.receive).emplace(end));
   });
+  if (status != ncclSuccess && open_group()) open_group()->has_failed = true;
+  return status;
 }
 
 }  // namespace
@@ -122,30 +138,54 @@ ncclResult_t ncclGetUniqueId(ncclUniqueId* id) {
   });
 }
 
-ncclResult_t ncclCommInitRank(ncclComm_t* communicator, int ranks, ncclUniqueId id, int rank) {
-  return nccl_status([&] {
+ncclResult_t ncclCommInitRankConfig(ncclComm_t* communicator, int ranks, ncclUniqueId id, int rank,
+                                    ncclConfig_t* config) {
+  return in_progress(nccl_status([&] {
+    require(config->blocking == 0, "only a non-blocking communicator may be aborted at any time");
     size_t number = 0;
     std::memcpy(&number, &id.internal[64], sizeof number);
     require(number >= 1 && number <= nccl_state().cliques.size(), "the id must come from ncclGetUniqueId");
     Clique& clique = nccl_state().cliques[number - 1];
     require(rank >= 0 && rank < ranks && clique.gpu_of_rank.emplace(rank, current_gpu()).second,
             "each rank must join once");
-    block_until([&] { return std::ssize(clique.gpu_of_rank) == ranks; });
     for (const auto& [other, gpu] : clique.gpu_of_rank)
       require(other == rank || gpu != current_gpu(), "two ranks must not share a GPU");
-    *communicator = reinterpret_cast<ncclComm_t>(&nccl_state().ranks.emplace_back(Rank{clique, rank, ranks}));
-  });
+    Rank& own = nccl_state().ranks.emplace_back(Rank{clique, rank, ranks});
+    own.call_in_progress = [&own] {
+      return std::ssize(own.clique.gpu_of_rank) == own.ranks && !machine().nccl_never_joins;
+    };
+    *communicator = reinterpret_cast<ncclComm_t>(&own);
+  }));
+}
+
+ncclResult_t ncclCommFinalize(ncclComm_t communicator) {
+  return in_progress(nccl_status([&] {
+    Rank& own = idle_rank_of(communicator);
+    own.call_in_progress = [&own] { return own.is_finalized = true; };
+  }));
 }
 
 ncclResult_t ncclCommDestroy(ncclComm_t communicator) {
-  return nccl_status([&] { rank_of(communicator).is_open = false; });
+  return nccl_status([&] {
+    require(idle_rank_of(communicator).is_finalized, "destroying would block unless it has been finalized");
+    rank_of(communicator).is_open = false;
+  });
 }
 
-ncclResult_t ncclCommAbort(ncclComm_t communicator) { return ncclCommDestroy(communicator); }
+ncclResult_t ncclCommAbort(ncclComm_t communicator) {
+  return nccl_status([&] {
+    rank_of(communicator).is_open = false;
+    ++machine().nccl_aborts;
+  });
+}
 
 ncclResult_t ncclCommGetAsyncError(ncclComm_t communicator, ncclResult_t* status) {
-  *status = ncclSuccess;
-  return nccl_status([&] { rank_of(communicator); });
+  return nccl_status([&] {
+    Rank& own = rank_of(communicator);
+    if (own.call_in_progress && ++own.polls % 2 == 0 && own.call_in_progress())
+      own.call_in_progress = nullptr;
+    *status = own.call_in_progress ? ncclInProgress : ncclSuccess;
+  });
 }
 
 ncclResult_t ncclGroupStart() {
@@ -164,16 +204,20 @@ ncclResult_t ncclRecv(void* address, size_t count, ncclDataType_t type, int peer
 }
 
 ncclResult_t ncclGroupEnd() {
-  return nccl_status([&] {
+  if (open_group() && open_group()->has_failed) return ncclInvalidUsage;
+  return in_progress(nccl_status([&] {
     require(open_group().has_value(), "a group must be started before it is ended");
     const Group group = *std::exchange(open_group(), std::nullopt);
     if (group.ends.empty()) return;
-    const int64_t tasks_before = enqueue(group.ends[0]->stream, [group] {
-      const auto delivered = std::ranges::count_if(group.messages, &Message::deliver);
-      return delivered == std::ssize(group.messages) || !group.rank->is_open;
-    });
-    for (Endpoint* end : group.ends) end->tasks_before = tasks_before;
-  });
+    group.rank->call_in_progress = [group] {
+      const int64_t tasks_before = enqueue(group.ends[0]->stream, [group] {
+        const auto delivered = std::ranges::count_if(group.messages, &Message::deliver);
+        return delivered == std::ssize(group.messages) || !group.rank->is_open;
+      });
+      for (Endpoint* end : group.ends) end->tasks_before = tasks_before;
+      return true;
+    };
+  }));
 }
 
 }  // extern "C"

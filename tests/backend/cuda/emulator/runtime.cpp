@@ -15,6 +15,7 @@
 #include "backend/cuda/emulator/emulator.h"
 #include "core/error.h"
 #include "core/stopwatch.h"
+#include "platform/machine.h"
 
 // NOLINTBEGIN(readability-identifier-naming, readability-inconsistent-declaration-parameter-name): NVIDIA's
 // names.
@@ -257,6 +258,8 @@ cudaError_t cudaDriverGetVersion(int* version) {
 
 cudaError_t cudaGetDeviceCount(int* count) {
   if (machine().driver_version / 1000 < CUDART_VERSION / 1000) return cudaErrorInsufficientDriver;
+  if (const std::string error = environment("EMULATED_DRIVER_ERROR"); !error.empty())
+    return static_cast<cudaError_t>(std::stoi(error));
   *count = machine().gpus;
   return *count == 0 ? cudaErrorNoDevice : cudaSuccess;
 }
