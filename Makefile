@@ -4,6 +4,8 @@
 # make test         the tests that need no PyTorch, GPU or network
 # make test-peers   live comparisons with transformers, tiktoken, llama.cpp and TensorBoard
 # make test-release     equal bits, plans and results beside the last release
+# make test-cluster     a real Slurm, Open MPI 4 and 5, and MPICH
+# make test-cuda12      builds the program with CUDA 12
 # make test-install     each way of installing, with the checkout hidden
 # make test-sanitized   the parsers' tests under AddressSanitizer and UndefinedBehaviorSanitizer
 # make test-aarch64     the NEON kernels, cross-built and run under qemu
@@ -34,7 +36,7 @@ python = "$$(tools/environment $(1))/bin/python"
 benchmarks = $(if $(ONLY),bench/$(ONLY).py,$(shell find bench -maxdepth 1 -name '*.py' -perm -u+x | sort))
 
 .PHONY: program quickstart test-programs test test-peers test-sanitized test-aarch64 soak fuzz bench lint clean
-.PHONY: install deb test-install test-release gpu-programs gpu-check gpu-bundle
+.PHONY: install deb test-install test-release test-cluster test-cuda12 gpu-programs gpu-check gpu-bundle
 
 program:
 	@$(call setup,build)
@@ -71,6 +73,17 @@ test-peers: test-programs
 
 test-release: program
 	GPTSMITH_RELEASE="$$(tools/build-release)" $(call python,checks) -m pytest -q tests/release $(PYTEST_FLAGS)
+
+test-cluster: test-programs
+	@$(call setup,cluster)
+	@$(call configure,$(BUILD),-DGPTSMITH_TEST_MPICH="$$(tools/environment mpich)")
+	@cmake --build $(BUILD) -j $(JOBS) --target gptsmith_mpich
+	$(call python,checks) -m pytest -q tests/cluster $(PYTEST_FLAGS)
+
+test-cuda12:
+	@$(call setup,build test)
+	@$(cudnn)
+	tools/test-cuda12 $(BUILD)-cuda12 $(JOBS)
 
 test-install: program
 	@$(call setup,package)
@@ -112,4 +125,4 @@ lint:
 	@tools/lint --jobs $(JOBS)
 
 clean:
-	rm -rf $(BUILD) $(BUILD)-sanitized $(BUILD)-aarch64 build-lint
+	rm -rf $(BUILD) $(BUILD)-sanitized $(BUILD)-aarch64 $(BUILD)-cuda12 build-lint

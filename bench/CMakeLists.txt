@@ -8,3 +8,6 @@ target_link_libraries(window_reading PRIVATE gptsmith_data)
 
 add_executable(many_cores EXCLUDE_FROM_ALL many_cores.cpp)
 target_link_libraries(many_cores PRIVATE gptsmith_cpu gptsmith_plan)
+
+add_executable(gpu_model EXCLUDE_FROM_ALL gpu_model.cpp)
+target_link_libraries(gpu_model PRIVATE gptsmith_cuda gptsmith_formats gptsmith_train)

@@ -36,18 +36,22 @@ def step_seconds(log: list[Result]) -> float:
 
 
 def race(
-    ours: Callable[[], Result], peer: list[object], variants: list[str], options: argparse.Namespace
+    ours: Callable[[], Result],
+    speed: str,
+    peer: list[object],
+    variants: list[str],
+    options: argparse.Namespace,
 ) -> None:
     """A variant is the peer's precision, and then any of its other flags."""
     variants = [one for one in options.variants or variants if one.startswith("fp32") or has_bf16()]
     rounds = []
     for _ in range(options.rounds):
         results = {one: json_of(sys.executable, *peer, "--precision", *one.split()) for one in variants}
-        variants = [max(results, key=lambda one: results[one]["per_s"])]
+        variants = [max(results, key=lambda one: results[one][speed])]
         rounds.append((ours(), results[variants[0]]))
         for name, result in (results | {"gptsmith": rounds[-1][0]}).items():
-            print(f"  {name}: {result['per_s']:.4g} a second, {result['peak_rss_mib']:,} MiB", flush=True)
-    for key, what in (("per_s", "speed"), ("peak_rss_mib", "memory")):
+            print(f"  {name}: {result[speed]:.4g} {speed}, {result['peak_rss_mib']:,} MiB", flush=True)
+    for key, what in ((speed, "speed"), ("peak_rss_mib", "memory")):
         print(f"  {spread([a[key] / b[key] for a, b in rounds], '.2f')} times the {what} of {variants[0]}")
 
 
@@ -57,15 +61,15 @@ def race_tokens(folder: Path, options: argparse.Namespace, method: tuple[str, ..
 
     def ours() -> Result:
         log, peak = train(folder / "run", *flags, *method)
-        return {"per_s": 2048 / step_seconds(log), "peak_rss_mib": peak}
+        return {"tokens_per_s": 2048 / step_seconds(log), "peak_rss_mib": peak}
 
     # Only a frozen model can be kept in bf16 and still learn as well.
     precisions = ["fp32", "autocast", "bf16"] if method else ["fp32", "autocast"]
     variants = precisions + [f"{one} --compile" for one in precisions]
-    race(ours, [ROOT / "bench/hub_train_step.py", MODEL, *method], variants, options)
+    race(ours, "tokens_per_s", [ROOT / "bench/hub_train_step.py", MODEL, *method], variants, options)
 
 
-def race_pairs(folder: Path, options: argparse.Namespace, method: tuple[str, ...] = ()) -> None:
+def race_pairs(folder: Path, options: argparse.Namespace) -> None:
     """One epoch, with the scoring of the reference. Our time also has the loading of the model."""
     model, pairs = f"{MODEL}-Instruct", folder / "pairs.jsonl"
     lines = real_data("preferences.jsonl").read_text().splitlines(keepends=True)
@@ -85,12 +89,12 @@ def race_pairs(folder: Path, options: argparse.Namespace, method: tuple[str, ...
     flags = ["--from", model, "--data", folder / "data", "--context=512", "--epochs=1", "--batch-tokens=2048"]
 
     def ours() -> Result:
-        log, peak = train(folder / "run", *flags, *method, "--eval-every=0", "--sample-every=0")
+        log, peak = train(folder / "run", *flags, "--eval-every=0", "--sample-every=0")
         steps = [line for line in log if "step_s" in line]
-        return {"per_s": RACED_PAIRS / steps[-1]["run_s"], "peak_rss_mib": peak}
+        return {"pairs_per_s": RACED_PAIRS / steps[-1]["run_s"], "peak_rss_mib": peak}
 
-    variants = ["fp32", "autocast", "autocast --batch=4"] + ["bf16", "bf16 --batch=4"] * bool(method)
-    race(ours, [ROOT / "bench/trl_dpo.py", model, pairs, *method], variants, options)
+    variants = ["fp32", "autocast", "autocast --batch=4"]
+    race(ours, "pairs_per_s", [ROOT / "bench/trl_dpo.py", model, pairs], variants, options)
 
 
 def precisions(folder: Path, _: argparse.Namespace) -> None:
@@ -155,7 +159,6 @@ PARTS: dict[str, Callable[[Path, argparse.Namespace], None]] = {
     "full": race_tokens,
     "lora": partial(race_tokens, method=("--lora=16",)),
     "dpo": race_pairs,
-    "dpo-lora": partial(race_pairs, method=("--lora=16",)),
     "large": large_base,
     "distillation": distillation,
     "precision": precisions,

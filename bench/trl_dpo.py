@@ -6,7 +6,6 @@ import resource
 import tempfile
 
 import datasets
-import peft
 import torch
 import transformers
 import trl
@@ -19,8 +18,7 @@ def main() -> None:
     parser.add_argument("pairs")
     parser.add_argument("--context", type=int, default=512)
     parser.add_argument("--batch", type=int, default=1, help="pairs at a time, of the 8 in a step")
-    parser.add_argument("--precision", choices=["fp32", "autocast", "bf16"], default="fp32")
-    parser.add_argument("--lora", type=int)
+    parser.add_argument("--precision", choices=["fp32", "autocast"], default="fp32")
     options = parser.parse_args()
     keep_heap()
     with tempfile.TemporaryDirectory() as folder:
@@ -31,19 +29,18 @@ def main() -> None:
             gradient_accumulation_steps=8 // options.batch,
             max_length=options.context,
             bf16=options.precision != "fp32",
-            model_init_kwargs={"dtype": torch.bfloat16 if options.precision == "bf16" else torch.float32},
+            model_init_kwargs={"dtype": torch.float32},
             gradient_checkpointing=False,
             optim="adamw_torch_fused",
             save_strategy="no",
             use_cpu=True,
         )
         pairs = datasets.load_dataset("json", data_files=options.pairs, split="train", cache_dir=folder)
-        adapters = peft.LoraConfig(r=options.lora, target_modules="all-linear") if options.lora else None
-        trainer = trl.DPOTrainer(options.model, args=config, train_dataset=pairs, peft_config=adapters)
+        trainer = trl.DPOTrainer(options.model, args=config, train_dataset=pairs)
         trainer.remove_callback(transformers.ProgressCallback)
         seconds = trainer.train().metrics["train_runtime"]
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss // 1024
-    print(json.dumps({"per_s": len(pairs) / seconds, "peak_rss_mib": peak}))
+    print(json.dumps({"pairs_per_s": len(pairs) / seconds, "peak_rss_mib": peak}))
 
 
 if __name__ == "__main__":

@@ -1,4 +1,4 @@
-"""Fixtures for tests/e2e and tests/peers."""
+"""Fixtures for all the Python tests."""
 
 import json
 import os
@@ -77,3 +77,17 @@ def real_data():
         return Path(folder).resolve() / name
 
     return find
+
+
+@pytest.fixture(scope="session")
+def environment():
+    """Gives the folder of one of tools/environment's, or skips the test."""
+
+    def make(name):
+        tool = Path(__file__).parents[1] / "tools/environment"
+        made = subprocess.run([tool, name], capture_output=True, text=True)
+        if made.returncode:
+            pytest.skip(f"needs {name}: {made.stderr}")
+        return Path(made.stdout.strip())
+
+    return make

@@ -5,12 +5,17 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include <algorithm>
+#include <array>
+#include <climits>
 #include <csignal>
 #include <filesystem>
 #include <fstream>
 #include <sstream>
+#include <thread>
 
 #include "cli/signals.h"
+#include "comm/world.h"
 #include "core/error.h"
 
 namespace gptsmith {
@@ -34,8 +39,71 @@ std::vector<pid_t> children_of(pid_t parent) {
   return children;
 }
 
+// MPICH puts a proxy between mpirun and the ranks.
+std::vector<pid_t> ranks_under(pid_t mpirun) {
+  std::vector<pid_t> ranks;
+  std::error_code ignored;
+  for (std::vector<pid_t> waiting = children_of(mpirun); !waiting.empty();) {
+    const pid_t process = waiting.back();
+    waiting.pop_back();
+    if (std::filesystem::equivalent(fmt::format("/proc/{}/exe", process), "/proc/self/exe", ignored)) {
+      ranks.push_back(process);
+    } else {
+      std::ranges::copy(children_of(process), std::back_inserter(waiting));
+    }
+  }
+  return ranks;
+}
+
+// Passes what is written to a pipe on to one of our streams, and drops it if that cannot be written.
+class Relay {
+ public:
+  explicit Relay(int stream) {
+    if (pipe2(ends_.data(), O_CLOEXEC) != 0) throw Error("cannot make a pipe for mpirun");
+    copier_ = std::jthread([source = ends_[0], stream] {
+      std::array<char, PIPE_BUF> chunk{};
+      for (ssize_t length = 0; (length = read(source, chunk.data(), chunk.size())) > 0;) {
+        for (ssize_t done = 0, more = 0; done < length && more >= 0; done += more)
+          more = write(stream, &chunk.at(done), length - done);
+      }
+    });
+  }
+  // It waits until the other writers have gone too.
+  ~Relay() {
+    close(ends_[1]);
+    copier_.join();
+    close(ends_[0]);
+  }
+  Relay(const Relay&) = delete;
+  Relay& operator=(const Relay&) = delete;
+
+  int inlet() const { return ends_[1]; }
+
+ private:
+  std::array<int, 2> ends_{};
+  std::jthread copier_;
+};
+
+// Our environment, with Open MPI's settings, which another MPI ignores. None reaches past this machine. A
+// scheduler's variables are left out, or mpirun would spread the ranks over its allocation.
+std::vector<std::string> command_for_this_machine() {
+  std::vector<std::string> words = {"env"};
+  for (char** entry = environ; *entry != nullptr; ++entry) {
+    const std::string_view variable = *entry;
+    if (variable.starts_with("SLURM_") || variable.starts_with("PMI_") || variable.starts_with("PMIX_"))
+      words.push_back(fmt::format("--unset={}", variable.substr(0, variable.find('='))));
+  }
+  words.insert(
+      words.end(),
+      {"OMPI_ALLOW_RUN_AS_ROOT=1", "OMPI_ALLOW_RUN_AS_ROOT_CONFIRM=1", "OMPI_MCA_rmaps_base_oversubscribe=1",
+       "PRTE_MCA_rmaps_default_mapping_policy=:oversubscribe", "OMPI_MCA_oob_tcp_if_include=lo",
+       "OMPI_MCA_pml=ob1", "OMPI_MCA_btl=self,vader", mpi_launcher()});
+  return words;
+}
+
 // In a session of its own, so that Ctrl-C at the terminal reaches only this process.
-pid_t start_mpirun(std::vector<std::string> words, const sigset_t& original_mask) {
+pid_t start_mpirun(std::vector<std::string> words, const sigset_t& original_mask, const Relay& out,
+                   const Relay& errors) {
   std::vector<char*> argv;
   for (std::string& word : words) argv.push_back(word.data());
   argv.push_back(nullptr);
@@ -45,6 +113,8 @@ pid_t start_mpirun(std::vector<std::string> words, const sigset_t& original_mask
   setsid();
   prctl(PR_SET_PDEATHSIG, SIGKILL);
   dup2(open("/dev/null", O_RDONLY), STDIN_FILENO);
+  dup2(out.inlet(), STDOUT_FILENO);
+  dup2(errors.inlet(), STDERR_FILENO);
   pthread_sigmask(SIG_SETMASK, &original_mask, nullptr);
   execvp(argv[0], argv.data());
   _exit(kCannotExecute);
@@ -53,39 +123,28 @@ pid_t start_mpirun(std::vector<std::string> words, const sigset_t& original_mask
 }  // namespace
 
 int launch_ranks(int ranks, const std::vector<std::string>& arguments) {
-  // Open MPI's settings go in the environment, where another MPI ignores them. None reaches past this
-  // machine.
-  std::vector<std::string> words = {"env",
-                                    "OMPI_ALLOW_RUN_AS_ROOT=1",
-                                    "OMPI_ALLOW_RUN_AS_ROOT_CONFIRM=1",
-                                    "OMPI_MCA_rmaps_base_oversubscribe=1",
-                                    "PRTE_MCA_rmaps_default_mapping_policy=:oversubscribe",
-                                    "OMPI_MCA_oob_tcp_if_include=lo",
-                                    "OMPI_MCA_pml=ob1",
-                                    "OMPI_MCA_btl=self,vader",
-                                    "mpirun",
-                                    "--bind-to",
-                                    "none",
-                                    "-H",
-                                    fmt::format("localhost:{}", ranks),
-                                    "-n",
-                                    std::to_string(ranks),
-                                    std::filesystem::read_symlink("/proc/self/exe").string()};
+  // Open MPI and MPICH share these spellings.
+  std::vector<std::string> words = command_for_this_machine();
+  words.insert(words.end(),
+               {"--bind-to", "none", "-host", fmt::format("localhost:{}", ranks), "-n", std::to_string(ranks),
+                std::filesystem::read_symlink("/proc/self/exe").string()});
   words.insert(words.end(), arguments.begin(), arguments.end());
 
   sigset_t watched;
   sigset_t original;
   sigemptyset(&watched);
-  for (const int signal : {SIGINT, SIGTERM, SIGUSR1, SIGCHLD}) sigaddset(&watched, signal);
+  for (const int signal : {SIGINT, SIGTERM, SIGUSR1, SIGCHLD, SIGPIPE}) sigaddset(&watched, signal);
   if (!is_ignored(SIGHUP)) sigaddset(&watched, SIGHUP);
   pthread_sigmask(SIG_BLOCK, &watched, &original);
-  const pid_t mpirun = start_mpirun(std::move(words), original);
+  const Relay out(STDOUT_FILENO);
+  const Relay errors(STDERR_FILENO);
+  const pid_t mpirun = start_mpirun(std::move(words), original, out, errors);
 
   int status = 0;
   while (waitpid(mpirun, &status, WNOHANG) == 0) {
     const int signal = sigwaitinfo(&watched, nullptr);
-    if (signal < 0 || signal == SIGCHLD) continue;
-    const std::vector<pid_t> started = children_of(mpirun);
+    if (signal < 0 || signal == SIGCHLD || signal == SIGPIPE) continue;
+    const std::vector<pid_t> started = ranks_under(mpirun);
     for (const pid_t rank : started) kill(rank, signal);
     if (started.empty() && signal != SIGUSR1) kill(mpirun, signal);
   }

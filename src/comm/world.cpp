@@ -1,6 +1,9 @@
 #include "comm/world.h"
 
+#include <unistd.h>
+
 #include <algorithm>
+#include <fstream>
 #include <sstream>
 
 #include "core/error.h"
@@ -8,9 +11,25 @@
 
 namespace gptsmith {
 
+namespace {
+
+// The shell of `srun -n 8 --pty bash` is one of eight tasks, but what is typed there runs alone. It is a job
+// of that shell's, on its terminal. A task of a further srun inherits the variables, and has no terminal.
+bool was_typed_in_slurm_task() {
+  const std::string task = environment("SLURM_TASK_PID");
+  if (environment("SLURM_PTY_PORT").empty() || task.empty()) return false;
+  return std::ifstream("/dev/tty").is_open() &&
+         getpgid(static_cast<pid_t>(std::strtol(task.c_str(), nullptr, 10))) != getpgrp();
+}
+
+}  // namespace
+
 bool is_one_of_many() {
   // Open MPI; MPICH and Intel MPI; srun. A batch script's own shell has no step, so it counts as one process.
-  for (const char* name : {"OMPI_COMM_WORLD_SIZE", "PMI_SIZE", "SLURM_STEP_NUM_TASKS"}) {
+  const std::string by_open_mpi = environment("OMPI_COMM_WORLD_SIZE");
+  if (!by_open_mpi.empty()) return by_open_mpi != "1";
+  if (environment("MPI_LOCALNRANKS").empty() && was_typed_in_slurm_task()) return false;
+  for (const char* name : {"PMI_SIZE", "SLURM_STEP_NUM_TASKS"}) {
     if (const std::string size = environment(name); !size.empty()) return size != "1";
   }
   return false;
@@ -20,6 +39,8 @@ bool is_one_of_many() {
 bool is_built_with_mpi() { return true; }
 #else
 bool is_built_with_mpi() { return false; }
+
+std::string mpi_launcher() { return "mpirun"; }
 
 std::unique_ptr<World> join_world(double /*timeout_seconds*/) {
   throw InputError(

@@ -24,6 +24,9 @@ class World : public Communicator, public Transport {
 
 bool is_built_with_mpi();
 
+// The mpirun that was installed with the MPI library in use, or else the one on the PATH.
+std::string mpi_launcher();
+
 // Whether a launcher started this process as one of several.
 bool is_one_of_many();
 

@@ -44,6 +44,11 @@ def bits_of(run):
     return tensors | {key: state[key] for key in ("step", "batch", "guards", "best_val_loss", "best_step")}
 
 
+def result_of(run):
+    """What must not depend on the number of ranks, as the optimizer's files do."""
+    return (run / "latest/model.safetensors").read_bytes(), history_of(run)
+
+
 def tensors_of(model):
     raw = (model / "model.safetensors").read_bytes()
     start = 8 + struct.unpack("<Q", raw[:8])[0]

@@ -1,6 +1,5 @@
 """Real models from the hub, in the standard cache. The first run downloads about 1.5 GB."""
 
-import subprocess
 from pathlib import Path
 
 import pytest
@@ -20,20 +19,6 @@ def hub_model():
             pytest.skip(f"needs {name} from the hub: {error}")
 
     return download
-
-
-@pytest.fixture(scope="session")
-def environment():
-    """Gives the folder of one of tools/environment's, or skips the test."""
-
-    def make(name):
-        tool = Path(__file__).parents[2] / "tools/environment"
-        made = subprocess.run([tool, name], capture_output=True, text=True)
-        if made.returncode:
-            pytest.skip(f"needs {name}: {made.stderr}")
-        return Path(made.stdout.strip())
-
-    return make
 
 
 @pytest.fixture(scope="session")

@@ -9,54 +9,19 @@ import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Callable, Iterable
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Iterable
 from functools import partial
 from pathlib import Path
-from typing import Any
 
 import reference
 import torch
-from session import BUILD, ROOT, Row, Session, has_own_mpi, output_of, program_environment, seconds_left
+from session import BUILD, Row, Session, has_own_mpi, output_of, program_environment, seconds_left
+from speed import bench_124m, speed
+from trials import Trial, attempt, card_paths, fastest_paths, paths_of, side_by_side
 
-# Each precision, and each set of kernels that bf16 has.
-PATHS = [("fp32", "tiled"), ("tf32", "tiled"), ("bf16", "tiled"), ("bf16", "cudnn"), ("bf16", "hopper")]
 LOSS_BARS = {"fp32": 1e-5, "tf32": 1e-3, "bf16": 1e-2}
 GRADIENT_BARS = {"fp32": 1e-4, "tf32": 1e-2, "bf16": 5e-2}
 SMALL = ["--layers", 2, "--heads", 2, "--width", 128, "--context", 128, "--batch-tokens", 512, "--lr", 1e-3]
-
-Trial = Callable[[], tuple[bool, str]]
-
-
-def attempt(name: str, trial: Trial) -> Row:
-    try:
-        return Row(name, *trial())
-    except Exception as failure:  # One fault must not cost the whole table.
-        return Row(name, False, str(failure) or repr(failure))
-
-
-def side_by_side(trials: dict[str, Trial]) -> Iterable[Row]:
-    with ThreadPoolExecutor(len(trials)) as pool:
-        return list(pool.map(attempt, trials, trials.values()))
-
-
-def card_paths() -> list[tuple[str, str]]:
-    capability = torch.cuda.get_device_capability()
-    if capability < (8, 0):
-        return PATHS[:1]
-    return PATHS if capability == (9, 0) else PATHS[:-1]
-
-
-def paths_of(session: Session) -> dict[str, tuple[str, list[str]]]:
-    """Each path's precision and flags, by its name."""
-    if session.is_rehearsal:
-        return {"fp32": ("fp32", ["--precision", "fp32"])}
-    return {f"{p} {kernels}": (p, ["--precision", p, "--kernels", kernels]) for p, kernels in card_paths()}
-
-
-def fastest_paths(session: Session) -> dict[str, list[str]]:
-    paths = {name: flags for name, (_, flags) in paths_of(session).items()}
-    return {name: flags for name, flags in paths.items() if "tiled" not in name} or paths
 
 
 def suite(session: Session) -> Iterable[Row]:
@@ -133,6 +98,56 @@ def cpu(session: Session) -> Iterable[Row]:
     return side_by_side(trials | {"samples against the CPU, fp32": decode})
 
 
+def methods(session: Session) -> Iterable[Row]:
+    """The newer architectures, LoRA, DPO and distillation, against the CPU and across a resume."""
+    base, pairs = session.folder / "base", session.folder / "pairs"
+    llama = [*SMALL, "--arch", "llama", "--kv-heads", 1]
+    session.gptsmith(*session.training("base", "text", *llama, "--steps", 20), device="cpu")
+    records = (
+        {"prompt": f"{n} and 1 make", "chosen": f" {n + 1}.", "rejected": f" {n}."} for n in range(500)
+    )
+    pairs.with_suffix(".jsonl").write_text("\n".join(map(json.dumps, records)))
+    output_of(
+        BUILD / "gptsmith",
+        "prepare",
+        pairs.with_suffix(".jsonl"),
+        "--preferences",
+        "--tokenizer",
+        base,
+        "--out",
+        pairs,
+    )
+    tuning = ["--from", base, "--batch-tokens", 512, "--lr", 1e-4]
+    runs = {
+        "Llama": ["text", *llama],
+        "Qwen3": ["text", *llama, "--arch", "qwen3"],
+        "LoRA": ["text", *tuning, "--lora", 8],
+        "DPO": ["pairs", *tuning],
+        "distillation": ["text", *SMALL, "--teacher", base],
+    }
+
+    def train(method: str, name: str, *flags: object, device: str | None = None) -> list[float]:
+        data, *own = runs[method]
+        session.gptsmith(*session.training(name, str(data), *own, "--steps", 10, *flags), device=device)
+        return session.losses(name)
+
+    def compare(method: str, name: str, precision: str, path: list[str]) -> tuple[bool, str]:
+        ours = train(method, name, *path)
+        error = max(abs(a / b - 1) for a, b in zip(ours, expected[method], strict=True))
+        train(method, f"{name}, cut", *path, "--stop-at", 5)
+        is_same = train(method, f"{name}, cut", *path, "--resume") == ours
+        return error <= LOSS_BARS[
+            precision
+        ] and is_same, f"losses within {error:.1e}, resumes exactly: {is_same}"
+
+    expected = {method: train(method, method, "--precision", "fp32", device="cpu") for method in runs}
+    for name, path in paths_of(session).items():
+        titles = {method: f"{method} against the CPU, {name}" for method in runs}
+        yield from side_by_side(
+            {title: partial(compare, method, title, *path) for method, title in titles.items()}
+        )
+
+
 def pytorch(session: Session) -> Iterable[Row]:
     """Every gradient of a full batch on two layers. With these flags, Adam stores the gradient itself."""
     shape = ["--layers", 2, "--heads", 12, "--width", 768, *session.full_batch, "--eval-every", 0]
@@ -159,13 +174,6 @@ def pytorch(session: Session) -> Iterable[Row]:
 
     for name, path in paths_of(session).items():
         yield attempt(f"full batch against PyTorch, {name}", partial(run, f"gradient {name}", *path))
-
-
-def bench_124m(session: Session, *flags: object) -> dict[str, Any]:
-    steps = ["--steps", 1] if session.is_rehearsal else ["--steps", 20, "--untimed-steps", 5]
-    return session.gptsmith(
-        "bench", "--size", "gpt2", *session.full_batch, "--micro-batch", session.rows, *steps, *flags
-    )
 
 
 def determinism(session: Session) -> Iterable[Row]:
@@ -218,46 +226,9 @@ def ranks(session: Session) -> Iterable[Row]:
     yield Row(name, is_same, f"equal bits: {is_same}")
 
 
-def speed(session: Session) -> Iterable[Row]:
-    """Ours runs before and after PyTorch, and the slower run counts."""
-    title = f"124M at {session.rows} x {session.context}"
-    speeds: dict[str, list[float]] = {}
-
-    def ours(name: str, path: list[str]) -> tuple[bool, str]:
-        result = bench_124m(session, *path)
-        speeds.setdefault(name, []).append(result["tokens_per_s"])
-        detail = f"{min(speeds[name]):,.0f} tokens/s on {result['hardware']}"
-        if "PyTorch" not in speeds:
-            return True, detail
-        ratio = min(speeds[name]) / speeds["PyTorch"][0]
-        return ratio >= 1, f"{detail}, {ratio:.2f} times PyTorch"
-
-    def theirs() -> tuple[bool, str]:
-        flags = (
-            ["--steps", 1] if session.is_rehearsal else ["--compile", "--bf16", "--warmup", 5, "--steps", 20]
-        )
-        flags += ["--device", session.device, "--batch", session.rows, "--context", session.context]
-        script = ROOT / "bench/torch_train_step.py"
-        # Compiling may take minutes.
-        peer = json.loads(output_of(sys.executable, script, *flags, environment=dict(os.environ), limit=300))
-        speeds["PyTorch"] = [peer["tokens_per_s"]]
-        return True, f"{peer['tokens_per_s']:,.0f} tokens/s in {peer['torch']}"
-
-    def each_of_ours() -> list[Row]:
-        paths = fastest_paths(session).items()
-        return [attempt(f"{title}, {name}", partial(ours, name, path)) for name, path in paths]
-
-    before = each_of_ours()
-    yield attempt(f"{title}, PyTorch", theirs)
-    yield from (
-        last if first.passed and seconds_left() > 0 else first
-        for first, last in zip(before, each_of_ours(), strict=True)
-    )
-
-
-CHECKS = {
-    check.__name__: check for check in [suite, cpu, pytorch, determinism, resume, ranks, speed, sanitizer]
-}
+# The timings come last, with nothing else on the card.
+PARTS = [suite, cpu, methods, pytorch, determinism, resume, ranks, sanitizer, speed]
+CHECKS = {part.__name__: part for part in PARTS}
 
 
 def run_check(name: str, session: Session) -> list[Row]:
@@ -273,6 +244,22 @@ def run_check(name: str, session: Session) -> list[Row]:
     return rows
 
 
+def table_of(rows: list[Row], hardware: str) -> str:
+    """In Markdown, for docs/gpu.md."""
+    verdicts = {True: "pass", False: "FAIL", None: "skip"}
+    width = max(len(row.name) for row in rows)
+    lines = [
+        f"On {hardware}, beside PyTorch {torch.__version__}:",
+        "",
+        "| Result | Check | Found |",
+        "|---|---|---|",
+    ]
+    lines += [
+        f"| {verdicts[row.passed]} | {row.name:<{width}} | {row.detail.replace('|', '/')} |" for row in rows
+    ]
+    return "\n".join(lines) + "\n"
+
+
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument(
@@ -280,6 +267,7 @@ def main() -> int:
     )
     parser.add_argument("--rows", type=int, default=64, help="of a full batch; 64 takes a card of 40 GiB")
     parser.add_argument("--rehearse", action="store_true", help="run what can run on the CPU, at tiny sizes")
+    parser.add_argument("--out", type=Path, default=BUILD / "gpu-check.md", help="where the table is written")
     options = parser.parse_args()
     if unknown := set(options.checks) - set(CHECKS):
         parser.error(f"there is no check {unknown.pop()}; choose from {', '.join(CHECKS)}")
@@ -294,10 +282,9 @@ def main() -> int:
         )
         session.make_data()
         rows = [row for name in options.checks or CHECKS for row in run_check(name, session)]
-    width = max(len(row.name) for row in rows)
-    verdicts = {True: "pass", False: "FAIL", None: "skip"}
-    for row in rows:
-        print(f"{verdicts[row.passed]}  {row.name:<{width}}  {row.detail}")
+    table = table_of(rows, "a CPU, as a rehearsal" if options.rehearse else torch.cuda.get_device_name())
+    print(table, end="")
+    options.out.write_text(table)
     return 1 if any(row.passed is False for row in rows) else 0
 
 

@@ -17,7 +17,7 @@ import numpy
 
 ROOT = Path(__file__).resolve().parents[2]
 BUILD = Path(os.environ.get("GPTSMITH_BUILD", ROOT / "build"))
-DEADLINE = time.monotonic() + 470  # The table is printed within eight minutes, whatever hangs.
+DEADLINE = time.monotonic() + 570  # The table is printed within ten minutes, whatever hangs.
 
 
 @dataclass

@@ -1,6 +1,7 @@
 // The World, on MPI. Every call that waits for another rank is non-blocking and polled, so that it can time
 // out.
 
+#include <dlfcn.h>
 #include <fmt/format.h>
 #include <mpi.h>
 #include <sched.h>
@@ -14,6 +15,7 @@
 #include <set>
 #include <thread>
 
+#include "comm/mpi/binding.h"
 #include "comm/world.h"
 #include "core/error.h"
 #include "core/stopwatch.h"
@@ -38,19 +40,6 @@ int mpi_count(int64_t count) {
   if (count > std::numeric_limits<int>::max())
     throw Error("{} values are too many for one MPI message", count);
   return static_cast<int>(count);
-}
-
-// Unasked, mpirun binds each rank to one core or one socket, which would leave most of a threaded rank's
-// cores idle. A binding that the user or a scheduler asked for stands.
-void undo_default_binding() {
-  if (environment("OMPI_MCA_orte_bound_at_launch").empty()) return;
-  for (const char* request : {"OMPI_MCA_hwloc_base_binding_policy", "OMPI_MCA_rmaps_base_mapping_policy",
-                              "OMPI_MCA_hwloc_base_cpu_set", "OMPI_MCA_orte_rankfile"}) {
-    if (!environment(request).empty()) return;
-  }
-  cpu_set_t launchers;
-  if (sched_getaffinity(getppid(), sizeof launchers, &launchers) == 0)
-    sched_setaffinity(0, sizeof launchers, &launchers);
 }
 
 // Requests in flight, and whom each one waits for.
@@ -78,7 +67,6 @@ struct Pending {
 class MpiWorld final : public World {
  public:
   explicit MpiWorld(double timeout_seconds) : timeout_seconds_(timeout_seconds) {
-    undo_default_binding();
     int threading = 0;
     check_mpi(MPI_Init_thread(nullptr, nullptr, MPI_THREAD_SERIALIZED, &threading));
     check_mpi(MPI_Comm_set_errhandler(MPI_COMM_WORLD, MPI_ERRORS_RETURN));
@@ -86,8 +74,12 @@ class MpiWorld final : public World {
     check_mpi(MPI_Comm_size(MPI_COMM_WORLD, &ranks_));
     if (ranks_ == 1) {
       throw InputError(
-          "several processes were started, but MPI cannot connect them; with srun, add --mpi=pmix");
+          "several processes were started, but MPI cannot connect them. With srun, add --mpi=pmix, or for "
+          "MPICH --mpi=pmi2. An mpirun must be of the MPI that gptsmith was built with");
     }
+    int is_binding_wanted = sees_binding_request() ? 1 : 0;
+    check_mpi(MPI_Allreduce(MPI_IN_PLACE, &is_binding_wanted, 1, MPI_INT, MPI_MAX, MPI_COMM_WORLD));
+    if (is_binding_wanted == 0) undo_default_binding();
     survey_host();
     if (threading >= MPI_THREAD_SERIALIZED) {
       courier_ = std::jthread([this](const std::stop_token& stop) { keep_moving(stop); });
@@ -236,6 +228,14 @@ class MpiWorld final : public World {
 };
 
 }  // namespace
+
+std::string mpi_launcher() {
+  Dl_info library{};
+  if (dladdr(dlsym(RTLD_DEFAULT, "PMPI_Init"), &library) == 0) return "mpirun";
+  const std::filesystem::path beside =
+      std::filesystem::path(library.dli_fname).parent_path() / "../bin/mpirun";
+  return access(beside.c_str(), X_OK) == 0 ? beside.lexically_normal().string() : "mpirun";
+}
 
 std::unique_ptr<World> join_world(double timeout_seconds) {
   return std::make_unique<MpiWorld>(timeout_seconds);
