@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""Time decoding and prompt reading on the CPU beside llama.cpp built for it, in turns, at each width of the weights.
+"""Time decoding and prompt reading beside llama.cpp built for this CPU, at each width of the weights.
 
 Neither side's time includes loading. Ours includes choosing and decoding each token; llama-bench's does not.
 """

@@ -1,4 +1,4 @@
-"""Write tests/train/fixture: a tiny model of each architecture, and what transformers computes from it in fp64.
+"""Write tests/train/fixture: a tiny model of each architecture, and transformers' results on it in fp64.
 
 Run it with the peers' Python: "$(tools/environment peers)/bin/python" tools/make_model_fixture.py [NAME...]
 """

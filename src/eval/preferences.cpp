@@ -40,9 +40,10 @@ Report PreferenceTask::preference_report(std::span<const Outcome> outcomes, std:
   }
   const std::vector<double> ones(margins.size(), 1);
   const int64_t right = std::ranges::count_if(margins, [](double margin) { return margin > 0; });
-  Report report{.unit = "items",
-                .count = std::ssize(ones),
-                .figures = {proportion("acc", right, std::ssize(ones)), ratio("margin", margins, ones)}};
+  Report report{
+      .unit = "items",
+      .count = std::ssize(ones),
+      .figures = {proportion("acc", right, std::ssize(ones)), ratio("margin", margins, ones, Sign::any)}};
   if (!reference.empty()) report.figures.push_back(ratio("loss", losses, ones));
   return report;
 }

@@ -29,7 +29,7 @@ Figure proportion(std::string name, int64_t successes, int64_t trials) {
   return {std::move(name), share, Interval{std::max(0.0, centre - radius), std::min(1.0, centre + radius)}};
 }
 
-Figure ratio(std::string name, std::span<const double> amounts, std::span<const double> sizes) {
+Figure ratio(std::string name, std::span<const double> amounts, std::span<const double> sizes, Sign sign) {
   const double total_size = std::accumulate(sizes.begin(), sizes.end(), 0.0);
   const double value = std::accumulate(amounts.begin(), amounts.end(), 0.0) / total_size;
   const int64_t count = std::ssize(amounts);
@@ -40,7 +40,8 @@ Figure ratio(std::string name, std::span<const double> amounts, std::span<const 
   const double error =
       std::sqrt(squares * static_cast<double>(count) / static_cast<double>(count - 1)) / total_size;
   const double radius = student_quantile(count - 1) * error;
-  return {std::move(name), value, Interval{std::max(std::min(value, 0.0), value - radius), value + radius}};
+  const double low = sign == Sign::any ? value - radius : std::max(std::min(value, 0.0), value - radius);
+  return {std::move(name), value, Interval{low, value + radius}};
 }
 
 Figure per_token(std::string name, std::span<const Outcome> outcomes, double Outcome::* field) {

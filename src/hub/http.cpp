@@ -227,7 +227,7 @@ class PartialDownload {
   PartialDownload(const Download& download, const HttpOptions& options)
       : download_(download),
         options_(options),
-        file_(start_unfinished_file(download.target, bool(download.is_intact))),
+        file_(start_unfinished_file(download.target, download.is_intact != nullptr)),
         bytes_(file_.size()) {}
 
   void complete() {

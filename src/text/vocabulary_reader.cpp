@@ -90,7 +90,8 @@ std::vector<Element> steps_of(const Element& step, std::string_view members) {
   const simdjson::dom::array list = step[members].get_array();
   if (list.size() > kMostSteps)
     throw InputError("a tokenizer's Sequence may have {} {} at most", kMostSteps, members);
-  for (simdjson::dom::element member : list) steps.emplace_back(std::move(member));
+  steps.reserve(list.size());
+  for (size_t index = 0; index < list.size(); ++index) steps.push_back(list.at(index));
   return steps;
 }
 

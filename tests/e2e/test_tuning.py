@@ -315,6 +315,15 @@ def test_a_file_of_pairs_scores_as_its_data_folder_does(gptsmith, base, pairs_fi
     assert (one["items"], one["acc"], one["margin"]) == (36, other["acc"], pytest.approx(other["margin"]))
 
 
+def test_a_margins_interval_may_reach_below_zero(gptsmith, base, tmp_path):
+    both_ways = [{"prompt": "A fox", "chosen": one, "rejected": other} for one, other in ("ax", "xa")]
+    scores = gptsmith.json(
+        "eval", base, "--task", "preferences", "--data", write_records(tmp_path / "pairs.jsonl", both_ways)
+    )
+    low, high = scores["margin_interval"]
+    assert low == pytest.approx(-high) and low < 0
+
+
 def says(role, content):
     return {"role": role, "content": content}
 

@@ -129,9 +129,9 @@ def test_several_download_at_once_where_locks_exclude_nobody(hub, clients, tmp_p
 
 def test_a_data_sets_cached_folder_serves_offline(letters, server, tmp_path):  # noqa: F811
     script = """
-import huggingface_hub
+from huggingface_hub import hf_hub_download
 for name in "ab":
-    huggingface_hub.hf_hub_download("owner/corpus", f"sample/10BT/{name}.jsonl", repo_type="dataset", revision="my/branch")
+    hf_hub_download("owner/corpus", f"sample/10BT/{name}.jsonl", repo_type="dataset", revision="my/branch")
 """
     succeeds(python(script, env=server.env | {"HF_HUB_CACHE": tmp_path / "hub/hub"}))
     address = NAME + "@my%2Fbranch/sample/10BT"

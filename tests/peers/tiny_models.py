@@ -1,4 +1,4 @@
-"""Tokenizers of today's kinds, and small random models, as the tokenizers and transformers libraries make them."""
+"""Tokenizers of today's kinds, and small random models, as tokenizers and transformers make them."""
 
 import json
 

@@ -40,9 +40,14 @@ inline CUtensorMap box_map(const ConstTensor& tensor) {
   // The function is the driver's, which the program does not link to.
   static const auto encode = [] {
     void* function = nullptr;
+#if CUDART_VERSION >= 12050
     check(cudaGetDriverEntryPointByVersion("cuTensorMapEncodeTiled", &function, 12000, cudaEnableDefault,
                                            nullptr),
           "find its copy engine");
+#else
+    check(cudaGetDriverEntryPoint("cuTensorMapEncodeTiled", &function, cudaEnableDefault, nullptr),
+          "find its copy engine");
+#endif
     check(function != nullptr ? cudaSuccess : cudaErrorSymbolNotFound, "find its copy engine");
     return reinterpret_cast<decltype(&cuTensorMapEncodeTiled)>(function);
   }();

@@ -10,7 +10,7 @@ namespace gptsmith::cuda::kernels {
 struct AttentionShape {
   const Sequence* sequences;
   int heads;
-  int group;  // Query heads that share their keys and values.
+  int group;            // Query heads that share their keys and values.
   int block_heads = 1;  // Query heads that a block takes, one after another.
   int head_size;
   int slabs;

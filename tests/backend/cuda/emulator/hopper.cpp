@@ -94,6 +94,13 @@ extern "C" cudaError_t cudaGetDriverEntryPointByVersion(const char* symbol, void
   *funcPtr = std::string_view(symbol) == "cuTensorMapEncodeTiled" ? reinterpret_cast<void*>(encode) : nullptr;
   return cudaSuccess;
 }
+
+#if CUDART_VERSION < 12050
+extern "C" cudaError_t cudaGetDriverEntryPoint(const char* symbol, void** funcPtr, unsigned long long flags,
+                                               cudaDriverEntryPointQueryResult* result) {
+  return cudaGetDriverEntryPointByVersion(symbol, funcPtr, 0, flags, result);
+}
+#endif
 // NOLINTEND(readability-identifier-naming)
 
 }  // namespace gptsmith::emulator
