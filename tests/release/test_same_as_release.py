@@ -70,7 +70,8 @@ def files_of(run):
         re.sub(rb" kernel revision \d+,", b"", files["latest/state.json"])
     )
     files["latest/state.json"].pop("health", None)
-    return files
+    # The order and spacing of its keys mean nothing.
+    return files | {name: json.loads(files[name]) for name in files if name.endswith("tokenizer_config.json")}
 
 
 def losses_of(run):
@@ -78,7 +79,9 @@ def losses_of(run):
 
 
 def without_additions(new, old):
-    """The objects in a list may gain keys."""
+    """An object may gain keys, and so may those in a list."""
+    if isinstance(old, dict) and old:
+        return {key: new[key] for key in old}
     if not (isinstance(old, list) and old and isinstance(old[0], dict)):
         return new
     return [{key: ours[key] for key in theirs} for ours, theirs in zip(new, old, strict=True)]
