@@ -17,7 +17,9 @@ def make_model(options: argparse.Namespace) -> torch.nn.Module:
     model: torch.nn.Module
     if options.random:
         config = transformers.AutoConfig.from_pretrained(options.model)
-        model = transformers.AutoModelForCausalLM.from_config(config, dtype=dtype)
+        model = transformers.AutoModelForCausalLM.from_config(
+            config, dtype=dtype, experts_implementation=options.experts
+        )
     else:
         model = transformers.AutoModelForCausalLM.from_pretrained(options.model, dtype=dtype)
     if options.lora:
@@ -58,6 +60,7 @@ def main() -> None:
     parser.add_argument("--random", action="store_true", help="start from random weights")
     parser.add_argument("--precision", choices=["fp32", "autocast", "bf16"], default="fp32")
     parser.add_argument("--lora", type=int, help="train PEFT's adapters of this rank")
+    parser.add_argument("--experts", help="how a random mixture runs them: eager or grouped_mm")
     parser.add_argument("--compile", action="store_true")
     options = parser.parse_args()
     keep_heap()

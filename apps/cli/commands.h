@@ -17,12 +17,13 @@ Command chat_command();
 Command export_command();
 Command inspect_command();
 Command merge_command();
+Command upcycle_command();
 Command completion_command();
 
 inline std::vector<Command> all_commands() {
-  return {prepare_command(), tokenize_command(), train_command(),     plan_command(), bench_command(),
-          report_command(),  sample_command(),   eval_command(),      chat_command(), export_command(),
-          inspect_command(), merge_command(),    completion_command()};
+  return {prepare_command(), tokenize_command(), train_command(),   plan_command(),      bench_command(),
+          report_command(),  sample_command(),   eval_command(),    chat_command(),      export_command(),
+          inspect_command(), merge_command(),    upcycle_command(), completion_command()};
 }
 
 }  // namespace gptsmith

@@ -16,6 +16,17 @@ void scan_log(const Path& path, const Visit& visit) {
   read_lines(path, kMaxLogLineBytes, [&](const std::string& text) { visit(text, parse_log_line(text)); });
 }
 
+ExpertLoad expert_load_in(const simdjson::dom::array& layers) {
+  ExpertLoad load;
+  for (const simdjson::dom::element layer : layers) {
+    if (!layer.is_array()) return {};
+    load.emplace_back();
+    for (const simdjson::dom::element share : simdjson::dom::array(layer))
+      load.back().push_back(share.is_number() ? share.get_double().value_unsafe() : 0);
+  }
+  return load;
+}
+
 }  // namespace
 
 std::optional<double> LogLine::figure(std::string_view name) const {
@@ -42,6 +53,8 @@ std::optional<LogLine> parse_log_line(std::string_view text) {
       if (key == "event") line.event = std::string_view(value);
       if (key == "message") line.message = std::string_view(value);
       if (key == "prompt") line.prompt = std::string_view(value);
+    } else if (key == "expert_load" && value.is_array()) {
+      line.expert_load = expert_load_in(value);
     } else if (key == "samples" && value.is_array()) {
       for (const simdjson::dom::element sample : simdjson::dom::array(value)) {
         if (sample.is_string()) line.samples.emplace_back(std::string_view(sample));

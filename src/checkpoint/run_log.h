@@ -16,6 +16,9 @@
 
 namespace gptsmith {
 
+// For each layer, each expert's share of the tokens' choices.
+using ExpertLoad = std::vector<std::vector<double>>;
+
 struct LogLine {
   int64_t step = 0;
   std::string event;
@@ -24,6 +27,7 @@ struct LogLine {
   std::vector<std::pair<std::string, double>> figures;  // All other numbers.
   std::string prompt;
   std::vector<std::string> samples;
+  ExpertLoad expert_load;
 
   std::optional<double> figure(std::string_view name) const;
 };

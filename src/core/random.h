@@ -9,7 +9,7 @@
 
 namespace gptsmith {
 
-enum class Purpose : uint8_t { weights, data_order, sampling, dropout, rounding, benchmark };
+enum class Purpose : uint8_t { weights, data_order, sampling, dropout, rounding, benchmark, softmax };
 
 class RandomStream {
  public:

@@ -177,6 +177,7 @@ std::optional<LoraConfig> AdapterFiles::uniform_lora(const ModelConfig& base) co
     if (count != 0 && count != base.layers) return std::nullopt;
     if (count != 0) lora.targets |= LoraConfig::bit_of(module);
   }
+  if (std::ssize(tensors_) != 2 * base.layers * std::popcount(lora.targets)) return std::nullopt;
   return lora;
 }
 
@@ -228,6 +229,7 @@ std::vector<LinearModule> modules_in(const ModelConfig& config) {
   using enum ParameterRole;
   std::vector<LinearModule> modules;
   for (const ParameterRole role : {qkv, attention_out, mlp_up, mlp_down}) {
+    if (config.experts && role >= mlp_up) break;  // PEFT has no such adapters for experts.
     for (const ModuleOutputs& outputs : modules_of(config, role)) modules.push_back(outputs.module);
   }
   return modules;

@@ -6,6 +6,7 @@
 
 #include "core/error.h"
 #include "core/units.h"
+#include "formats/experts_config.h"
 #include "formats/llama_config.h"
 #include "formats/sizes.h"
 
@@ -80,13 +81,18 @@ Json gpt2_to_json(const ModelConfig& config, double dropout) {
   return json;
 }
 
-Architecture architecture_of(const JsonValue& json) {
+ModelConfig shape_from_json(const JsonValue& json) {
   using enum Architecture;
-  if (!json.has("model_type") && json.has("n_embd")) return gpt2;  // The oldest files name no type.
-  for (const Architecture known : {gpt2, llama, qwen2, qwen3}) {
-    if (json["model_type"].text() == name_of(known)) return known;
-  }
-  json["model_type"].refuse(R"("gpt2", "llama", "qwen2" or "qwen3")");
+  if (!json.has("model_type") && json.has("n_embd"))
+    return gpt2_from_json(json);  // The oldest files name no type.
+  const std::string type = json["model_type"].text();
+  if (type == "gpt2") return gpt2_from_json(json);
+  if (type == "llama") return llama_from_json(json, llama, kLlamaDefaults);
+  if (type == "qwen2") return llama_from_json(json, qwen2, kQwen2Defaults);
+  if (type == "qwen3") return llama_from_json(json, qwen3, kQwen3Defaults);
+  if (type == "mixtral") return experts_from_json(json, llama);
+  if (type == "qwen3_moe") return experts_from_json(json, qwen3);
+  json["model_type"].refuse(R"("gpt2", "llama", "qwen2", "qwen3", "mixtral" or "qwen3_moe")");
 }
 
 const char* epsilon_key(Architecture architecture) {
@@ -96,11 +102,9 @@ const char* epsilon_key(Architecture architecture) {
 }  // namespace
 
 ModelConfig config_from_json(const JsonValue& json) {
-  const Architecture architecture = architecture_of(json);
-  ModelConfig config =
-      architecture == Architecture::gpt2 ? gpt2_from_json(json) : llama_from_json(json, architecture);
-  if (json.has(epsilon_key(architecture))) {
-    const JsonValue epsilon = json[epsilon_key(architecture)];
+  ModelConfig config = shape_from_json(json);
+  if (json.has(epsilon_key(config.architecture))) {
+    const JsonValue epsilon = json[epsilon_key(config.architecture)];
     if (epsilon.number() < 1e-30 || epsilon.number() > 1) epsilon.refuse("above 0 and at most 1");
     config.norm_epsilon = static_cast<float>(epsilon.number());
   }
@@ -111,7 +115,8 @@ std::string config_json_text(const ModelConfig& config, const ConfigExtras& extr
   Json json = config.architecture == Architecture::gpt2 ? gpt2_to_json(config, extras.dropout)
                                                         : llama_to_json(config);
   if (extras.token_ids != nullptr) json.update(*extras.token_ids);
-  json["model_type"] = name_of(config.architecture);
+  if (config.experts) add_experts_to_json(config, json);
+  json["model_type"] = model_type_of(config);
   json["vocab_size"] = config.vocab;
   // By way of its shortest decimal, so that 1e-5 is not written as 9.999999747378752e-06.
   json[epsilon_key(config.architecture)] = parse_number(fmt::format("{}", config.norm_epsilon));

@@ -2,8 +2,10 @@
 
 #include <algorithm>
 #include <array>
+#include <map>
 
 #include "core/error.h"
+#include "formats/experts_config.h"
 #include "formats/llama_config.h"
 
 namespace gptsmith {
@@ -27,12 +29,13 @@ void check_fits_gguf(const GgufExport& model) {
   }
   const auto refuse_if = [&](bool condition, std::string_view feature) {
     if (condition)
-      throw InputError("llama.cpp cannot run a {} with {}; use [[format=hf]]", name_of(config.architecture),
+      throw InputError("llama.cpp cannot run a {} with {}; use [[format=hf]]", model_type_of(config),
                        feature);
   };
   refuse_if(config.architecture == Architecture::qwen2 && config.heads * config.head_size != config.width,
             "a head_dim of its own");
   refuse_if(config.architecture == Architecture::qwen3 && config.biases.qkv, "attention_bias");
+  refuse_if(config.experts && !config.experts->renormalizes, "norm_topk_prob false");
   if (!config.rotary) return;
   const RotaryConfig& rotary = *config.rotary;
   refuse_if(rotary.scaling == Scaling::llama3 && config.architecture != Architecture::llama,
@@ -73,10 +76,10 @@ int64_t gguf_file_type(GgufType type) {
 
 void add_gguf_shape(GgufWriter& writer, const GgufExport& model) {
   const ModelConfig& config = model.config;
-  const auto key = [&](std::string_view name) {
-    return fmt::format("{}.{}", name_of(config.architecture), name);
-  };
-  writer.add_text("general.architecture", name_of(config.architecture));
+  const bool is_qwen_mixture = config.experts && config.architecture == Architecture::qwen3;
+  const std::string_view architecture = is_qwen_mixture ? "qwen3moe" : name_of(config.architecture);
+  const auto key = [&](std::string_view name) { return fmt::format("{}.{}", architecture, name); };
+  writer.add_text("general.architecture", architecture);
   writer.add_text("general.name", model.name);
   writer.add_count("general.file_type", gguf_file_type(model.matrix_type));
   writer.add_count("general.quantization_version", 2);
@@ -84,6 +87,11 @@ void add_gguf_shape(GgufWriter& writer, const GgufExport& model) {
   writer.add_count(key("context_length"), config.context);
   writer.add_count(key("embedding_length"), config.width);
   writer.add_count(key("feed_forward_length"), config.mlp_width);
+  if (config.experts) {
+    writer.add_count(key("expert_count"), config.experts->count);
+    writer.add_count(key("expert_used_count"), config.experts->active);
+    if (is_qwen_mixture) writer.add_count(key("expert_feed_forward_length"), config.mlp_width);
+  }
   writer.add_count(key("attention.head_count"), config.heads);
   writer.add_number(
       key(config.norm == NormKind::rms ? "attention.layer_norm_rms_epsilon" : "attention.layer_norm_epsilon"),
@@ -176,7 +184,8 @@ void read_interleaved(const PartRows& rows, int64_t head_size, std::span<float> 
 GgufTensor gguf_tensor(const GgufExport& model, const ParameterInfo& parameter, const StoredPart& part) {
   const ModelConfig& config = model.config;
   const PartRows rows{model, parameter, part.first};
-  const bool is_narrow = parameter.is_matrix() && parameter.role != ParameterRole::position_embedding;
+  const bool is_narrow = parameter.is_matrix() && parameter.role != ParameterRole::position_embedding &&
+                         parameter.role != ParameterRole::router;
   GgufTensor tensor{part.gguf_name,
                     {part.shape.rbegin(), part.shape.rend()},
                     is_narrow ? model.matrix_type : GgufType::f32,
@@ -191,6 +200,17 @@ GgufTensor gguf_tensor(const GgufExport& model, const ParameterInfo& parameter, 
   return tensor;
 }
 
+// A block's experts are one tensor for each of their layers.
+GgufTensor stacked(const std::vector<GgufTensor>& experts) {
+  GgufTensor tensor = experts.front();
+  tensor.shape.push_back(std::ssize(experts));
+  tensor.fill = [experts](std::span<float> out) {
+    const size_t each = out.size() / experts.size();
+    for (size_t i = 0; i < experts.size(); ++i) experts[i].fill(out.subspan(i * each, each));
+  };
+  return tensor;
+}
+
 }  // namespace
 
 void write_gguf(File& file, const GgufExport& model) {
@@ -199,10 +219,17 @@ void write_gguf(File& file, const GgufExport& model) {
   add_gguf_shape(writer, model);
   add_gguf_tokenizer(writer, model.tokenizer.vocabulary(), model.config.vocab);
   const ParameterTable table = parameter_table(model.config);
+  std::map<std::string, std::vector<GgufTensor>> of_experts;
   for (const ParameterInfo& parameter : table.entries()) {
-    for (const StoredPart& part : stored_parts(model.config, parameter))
-      writer.add_tensor(gguf_tensor(model, parameter, part));
+    for (const StoredPart& part : stored_parts(model.config, parameter)) {
+      if (parameter.expert) {
+        of_experts[part.gguf_name].push_back(gguf_tensor(model, parameter, part));
+      } else {
+        writer.add_tensor(gguf_tensor(model, parameter, part));
+      }
+    }
   }
+  for (const auto& [name, experts] : of_experts) writer.add_tensor(stacked(experts));
   if (model.config.architecture == Architecture::gpt2) {
     // For it, older versions of llama.cpp do not fall back on the token table for the head.
     const ParameterInfo& tokens = table.entries().front();

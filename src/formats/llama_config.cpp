@@ -97,8 +97,8 @@ void read_yarn(RotaryKeys& keys, int64_t context, RotaryConfig& rotary) {
       "attention_factor", above > 0 && below > 0 ? (1 + above * growth) / (1 + below * growth) : 1 + growth);
 }
 
-RotaryConfig rotary_from_json(const JsonValue& json, int64_t context) {
-  RotaryConfig rotary;
+RotaryConfig rotary_from_json(const JsonValue& json, int64_t context, double usual_theta) {
+  RotaryConfig rotary{.theta = usual_theta};
   if (json.has("rope_theta")) rotary.theta = theta_of(json["rope_theta"]);
   const char* name =
       json.has("rope_scaling") && !json["rope_scaling"].raw().empty() ? "rope_scaling" : "rope_parameters";
@@ -149,25 +149,25 @@ Json scaling_to_json(const RotaryConfig& rotary) {
 
 double usual_yarn_amplitude(double factor) { return 1 + 0.1 * std::log(std::max(factor, 1.0)); }
 
-ModelConfig llama_from_json(const JsonValue& json, Architecture architecture) {
+ModelConfig llama_from_json(const JsonValue& json, Architecture architecture, const ConfigDefaults& usual) {
   refuse_what_we_lack(json, architecture);
   const bool is_llama = architecture == Architecture::llama;
-  const auto read = [&](std::string_view key, int64_t usual, int64_t most) {
-    return json.has(key) ? json[key].integer(1, most) : usual;
+  const auto read = [&](std::string_view key, int64_t otherwise, int64_t most) {
+    return json.has(key) ? json[key].integer(1, most) : otherwise;
   };
-  ModelConfig config =
-      ModelConfig{.layers = read("num_hidden_layers", 32, kMaxLayers),
-                  .heads = read("num_attention_heads", 32, kMaxWidth),
-                  .width = read("hidden_size", 4096, kMaxWidth),
-                  .context = read("max_position_embeddings", is_llama ? 2048 : 32768, kMaxContext),
-                  .vocab = read("vocab_size", is_llama ? 32000 : 151936, kMaxVocab)}
-          .as(architecture);
-  config.mlp_width = read("intermediate_size", is_llama ? 11008 : 22016, kMaxMlpWidth);
-  // In Qwen's, null and absent differ.
-  const bool has_usual_kv_heads = !is_llama && !json.raw().contains("num_key_value_heads");
-  config.kv_heads = read("num_key_value_heads", has_usual_kv_heads ? 32 : config.heads, kMaxWidth);
-  config.head_size = read("head_dim", architecture == Architecture::qwen3 ? 128 : config.head_size,
-                          kMaxWidth / config.heads);
+  ModelConfig config = ModelConfig{.layers = read("num_hidden_layers", usual.layers, kMaxLayers),
+                                   .heads = read("num_attention_heads", 32, kMaxWidth),
+                                   .width = read("hidden_size", usual.width, kMaxWidth),
+                                   .context = read("max_position_embeddings", usual.context, kMaxContext),
+                                   .vocab = read("vocab_size", usual.vocab, kMaxVocab)}
+                           .as(architecture);
+  config.mlp_width = read("intermediate_size", usual.mlp_width, kMaxMlpWidth);
+  // Here null and absent differ.
+  const bool has_usual_kv_heads = usual.kv_heads > 0 && !json.raw().contains("num_key_value_heads");
+  config.kv_heads =
+      read("num_key_value_heads", has_usual_kv_heads ? usual.kv_heads : config.heads, kMaxWidth);
+  config.head_size =
+      read("head_dim", usual.head_size > 0 ? usual.head_size : config.head_size, kMaxWidth / config.heads);
   if (config.heads % config.kv_heads != 0) {
     throw InputError(R"({}: "num_attention_heads", {}, is not a multiple of "num_key_value_heads", {})",
                      json.source(), config.heads, config.kv_heads);
@@ -176,7 +176,7 @@ ModelConfig llama_from_json(const JsonValue& json, Architecture architecture) {
     throw InputError(R"({}: "head_dim" is {}, and rotary positions need a positive even number)",
                      json.source(), config.head_size);
 
-  config.rotary = rotary_from_json(json, config.context);
+  config.rotary = rotary_from_json(json, config.context, usual.theta);
   config.has_tied_head = flag_of(json, "tie_word_embeddings");
   if (architecture != Architecture::qwen2)
     config.biases.qkv = config.biases.attention_out = flag_of(json, "attention_bias");

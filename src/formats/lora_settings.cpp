@@ -5,6 +5,7 @@
 #include <sstream>
 
 #include "core/error.h"
+#include "formats/experts_config.h"
 
 namespace gptsmith {
 namespace {
@@ -30,8 +31,8 @@ uint32_t targets_named(const std::vector<std::string>& lists, const ModelConfig&
       if (is_named || name == "all-linear") matches |= LoraConfig::bit_of(module);
     }
     if (matches == 0)
-      throw InputError("[[lora-targets]]: a {} has no layer '{}'. It has {}", name_of(config.architecture),
-                       name, names_in(config, ~0U));
+      throw InputError("[[lora-targets]]: a {} has no layer '{}'{}. It has {}", model_type_of(config), name,
+                       config.experts ? " that can be adapted" : "", names_in(config, ~0U));
     targets |= matches;
   }
   return targets;

@@ -250,6 +250,8 @@ std::string ModelFiles::identity() const {
   Checksum checksum;
   checksum.add(fmt::format("{} {} {}", config_.heads, config_.norm_epsilon,
                            config_.rotary ? config_.rotary->theta : 0));
+  if (config_.experts)
+    checksum.add(fmt::format(" {} {}", config_.experts->active, config_.experts->renormalizes));
   if (adapter_) checksum.add(checksum_of_file(location_.require(kAdapterWeightsFile)));
   std::vector<float> chunk(kChunkValues);
   for (const auto& [key, values] : tensors_) {

@@ -71,9 +71,9 @@ class ModelFiles {
 
  private:
   // Unlike an id, it is the same in a table that has adapters.
-  using Key = std::tuple<std::optional<int64_t>, ParameterRole, bool>;
+  using Key = std::tuple<std::optional<int64_t>, ParameterRole, bool, std::optional<int64_t>>;
   static Key key_of(const ParameterInfo& parameter) {
-    return {parameter.layer, parameter.role, parameter.is_bias};
+    return {parameter.layer, parameter.role, parameter.is_bias, parameter.expert};
   }
 
   void open_weights();

@@ -1,12 +1,13 @@
 #include "formats/model_settings.h"
 
 #include "core/error.h"
+#include "formats/experts_config.h"
 #include "formats/sizes.h"
 
 namespace gptsmith {
 namespace {
 
-ModelConfig adopt_shape(ModelSettings& settings, const ModelConfig& from, int64_t vocab) {
+ModelConfig adopt_shape(ModelSettings& settings, ModelConfig from, int64_t vocab) {
   const auto adopt = [&](std::string_view name, std::optional<int64_t>& setting, int64_t value) {
     if (fill(setting, value) != value) {
       throw InputError("{} is {}, but {} has {}; leave it out", spell_setting(name), *setting, *settings.from,
@@ -23,7 +24,20 @@ ModelConfig adopt_shape(ModelSettings& settings, const ModelConfig& from, int64_
     throw InputError("[[arch]] is {}, but {} is a {}; leave it out", name_of(*settings.architecture),
                      *settings.from, name_of(from.architecture));
   }
+  if (settings.head && (settings.head == ModelSettings::Head::tied) != from.has_tied_head) {
+    throw InputError("the head of {} is {}; leave out [[head]]", *settings.from,
+                     from.has_tied_head ? "tied" : "untied");
+  }
+  if (from.experts) {
+    adopt("experts", settings.experts, from.experts->count);
+    adopt("active-experts", settings.active_experts, from.experts->active);
+    from.experts->balance_weight = fill(settings.balance_weight, from.experts->balance_weight);
+  } else if (settings.experts || settings.active_experts) {
+    throw InputError("{0} has no experts. `gptsmith upcycle {0}` makes a model that has, to start from",
+                     *settings.from);
+  }
   // They only repeat what the model says.
+  settings.head.reset();
   settings.architecture.reset();
   settings.kv_heads.reset();
   settings.mlp_width.reset();
@@ -36,6 +50,17 @@ ModelConfig adopt_shape(ModelSettings& settings, const ModelConfig& from, int64_
                      vocab, *settings.from, from.vocab, *settings.from);
   }
   return from;
+}
+
+void settle_experts(ModelSettings& settings, ModelConfig& model) {
+  if (!settings.experts) {
+    if (settings.active_experts) throw InputError("[[active-experts]] needs [[experts]]");
+    return;
+  }
+  if (model.architecture == Architecture::gpt2)
+    throw InputError("a GPT-2 cannot be saved with experts; add [[arch=qwen3]] or [[arch=llama]]");
+  model = with_experts(model, *settings.experts, fill(settings.active_experts, kUsualActiveExperts));
+  model.experts->balance_weight = fill(settings.balance_weight, model.experts->balance_weight);
 }
 
 }  // namespace
@@ -71,8 +96,27 @@ void ModelSettings::declare(SettingTable& table) {
       .between(1, kMaxMlpWidth)
       .affects(fixed)
       .since_version(2);
+  table.choice("head", head, {"tied", "untied"}, "Whether the head is the token embedding (default: tied)")
+      .affects(fixed)
+      .since_version(2);
+  table.count("experts", experts, "Make each MLP a mixture of this many, each of [[mlp-width]]")
+      .between(2, kMaxExperts)
+      .affects(fixed)
+      .since_version(2);
+  table.count("active-experts", active_experts, "How many of them a token uses (default: 2)")
+      .between(1, kMaxExperts)
+      .affects(fixed)
+      .since_version(2);
+  table
+      .number("balance-weight", balance_weight,
+              "Of the loss that evens their load; by default the model's, or 0.01")
+      .between(0, 100)
+      .affects(mathematics)
+      .since_version(2);
+  table.idle_if({"balance-weight"}, [this] { return !experts; }, "the model has no experts");
   table.overrides("size", {"layers", "heads", "width", "kv-heads", "mlp-width"});
-  table.overrides("from", {"layers", "heads", "width", "kv-heads", "mlp-width", "arch"});
+  table.overrides("from", {"layers", "heads", "width", "kv-heads", "mlp-width", "arch", "head", "experts",
+                           "active-experts"});
   table.count("context", context, "Tokens in a sequence; with [[from]], at most the model's")
       .between(1, kMaxContext)
       .affects(mathematics);
@@ -94,15 +138,20 @@ ModelConfig ModelSettings::settle(const std::optional<ModelConfig>& pretrained, 
     if (kv_heads.value_or(model.heads) != model.heads)
       throw InputError(
           "in a GPT-2 each head has its own keys and values; for [[kv-heads]], add [[arch=llama]]");
+    if (head == Head::untied)
+      throw InputError("a GPT-2's head is tied; for [[head=untied]], add [[arch=qwen3]]");
     // What a GPT-2 would have anyway is not stored.
     architecture.reset();
     kv_heads.reset();
+    head.reset();
     if (mlp_width == model.mlp_width) mlp_width.reset();
     model.mlp_width = mlp_width.value_or(model.mlp_width);
   } else {
     model.kv_heads = fill(kv_heads, model.kv_heads);
     model.mlp_width = fill(mlp_width, model.mlp_width);
+    model.has_tied_head = head != Head::untied;
   }
+  settle_experts(*this, model);
   model.check();
   return model;
 }

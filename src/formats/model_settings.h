@@ -19,6 +19,11 @@ struct ModelSettings {
   std::optional<Architecture> architecture;  // Unset for a GPT-2, once settled.
   std::optional<int64_t> kv_heads;
   std::optional<int64_t> mlp_width;
+  enum class Head : uint8_t { tied, untied };
+  std::optional<Head> head;
+  std::optional<int64_t> experts;
+  std::optional<int64_t> active_experts;
+  std::optional<double> balance_weight;
 
   void declare(SettingTable& table);
   bool names_a_shape() const { return size || from || layers || heads || width; }

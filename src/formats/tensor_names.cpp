@@ -29,6 +29,7 @@ RoleNames names_of(ParameterRole role) {
     case mlp_norm:           return {"ln_2",        "post_attention_layernorm", "ffn_norm"};
     case mlp_up:             return {"mlp.c_fc",    "mlp.gate_up_proj",         "ffn_up"};
     case mlp_down:           return {"mlp.c_proj",  "mlp.down_proj",            "ffn_down"};
+    case router:             return {"",            "mlp.gate",                 "ffn_gate_inp"};
     case final_norm:         return {"ln_f",        "norm",                     "output_norm"};
     case head:               return {"lm_head",     "lm_head",                  "output"};
       // clang-format on
@@ -78,8 +79,23 @@ std::string full_name(const ParameterInfo& parameter, std::string_view blocks, s
                      parameter.is_bias ? "bias" : "weight");
 }
 
+// What mlp.NAME is called in a mixture of experts.
+std::string name_in_mixture(Architecture architecture, const ParameterInfo& parameter,
+                            std::string_view dense) {
+  std::string_view name = dense.substr(dense.find('.') + 1);
+  const bool is_mixtral = architecture == Architecture::llama;
+  for (const auto& [usual, numbered] :
+       {std::pair{"gate_proj", "w1"}, {"down_proj", "w2"}, {"up_proj", "w3"}}) {
+    if (is_mixtral && name == usual) name = numbered;
+  }
+  return fmt::format("{}.{}{}", is_mixtral ? "block_sparse_moe" : "mlp",
+                     parameter.expert ? fmt::format("experts.{}.", *parameter.expert) : "", name);
+}
+
 std::string hugging_face_name(Architecture architecture, const ParameterInfo& parameter,
                               const RoleNames& names) {
+  if (parameter.expert || parameter.role == ParameterRole::router)
+    return full_name(parameter, "layers", name_in_mixture(architecture, parameter, names.llama));
   return architecture == Architecture::gpt2 ? full_name(parameter, "h", names.gpt2)
                                             : full_name(parameter, "layers", names.llama);
 }
@@ -91,7 +107,8 @@ std::vector<StoredPart> stored_parts(const ModelConfig& config, const ParameterI
   for (int64_t first = 0; const auto& [names, length] : slices_of(config, parameter)) {
     parts.push_back(
         {.name = hugging_face_name(config.architecture, parameter, names),
-         .gguf_name = full_name(parameter, "blk", names.gguf),
+         .gguf_name =
+             full_name(parameter, "blk", fmt::format("{}{}", names.gguf, parameter.expert ? "_exps" : "")),
          .first = first,
          .count = parameter.is_matrix() ? length * parameter.columns : length,
          .shape = parameter.is_matrix() ? std::vector{length, parameter.columns} : std::vector{length}});

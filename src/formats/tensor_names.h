@@ -13,7 +13,7 @@ namespace gptsmith {
 // gate apart from up. Here they are consecutive rows of one parameter, so that one product serves them all.
 struct StoredPart {
   std::string name;       // Hugging Face's, without the body's prefix: layers.3.self_attn.k_proj.weight
-  std::string gguf_name;  // llama.cpp's: blk.3.attn_k.weight
+  std::string gguf_name;  // llama.cpp's: blk.3.attn_k.weight. A block's experts share one.
   int64_t first = 0;      // Its first element in the parameter.
   int64_t count = 0;
   std::vector<int64_t> shape;

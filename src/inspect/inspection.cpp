@@ -6,6 +6,7 @@
 #include "checkpoint/run_log.h"
 #include "core/units.h"
 #include "data/dataset.h"
+#include "formats/experts_config.h"
 #include "formats/model_files.h"
 #include "io/files.h"
 #include "run/stored_settings.h"
@@ -34,7 +35,7 @@ void add_model(Inspection& inspection, const ModelFiles& files) {
   inspection.say("weights", name_of(files.dtype()));
   inspection.say("tokenizer", tokenizer ? tokenizer->identity() : "none");
   inspection.json["model"] = {{"parameters", parameter_count(config)},
-                              {"architecture", name_of(config.architecture)},
+                              {"architecture", model_type_of(config)},
                               {"layers", config.layers},
                               {"heads", config.heads},
                               {"kv_heads", config.kv_heads},
@@ -44,6 +45,11 @@ void add_model(Inspection& inspection, const ModelFiles& files) {
                               {"vocab_size", config.vocab},
                               {"dtype", name_of(files.dtype())},
                               {"tokenizer", tokenizer ? Json(tokenizer->identity()) : Json()}};
+  if (config.experts) {
+    inspection.json["model"].update({{"experts", config.experts->count},
+                                     {"active_experts", config.experts->active},
+                                     {"active_parameters", active_parameter_count(config)}});
+  }
   if (files.is_adapter()) {
     inspection.json["model"]["base"] = files.base().location().name();
     if (const auto fault = fault_of([&] { files.checked_base(); })) inspection.faults.push_back(*fault);

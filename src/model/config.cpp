@@ -58,6 +58,15 @@ void ModelConfig::check() const {
   if (heads % kv_heads != 0)
     throw InputError("the {} heads cannot share {} key-value heads evenly; change [[kv-heads]]", heads,
                      kv_heads);
+  if (experts) {
+    check_range("the number of experts", experts->count, kMaxExperts);
+    check_range("the number of active experts", experts->active, experts->count);
+    check_range("the number of layers with experts", layers, kMaxLayersOfExperts);
+    if (layers * experts->count > kMaxExpertsInAll) {
+      throw InputError("{} layers of {} experts are too many; the limit is {} experts in all", layers,
+                       experts->count, kMaxExpertsInAll);
+    }
+  }
   if (rotary && head_size % 2 != 0) {
     throw InputError(
         "rotary positions need heads of an even size, and these have {} channels; use [[width={}]]",

@@ -41,6 +41,18 @@ struct LoraConfig {
   bool operator==(const LoraConfig&) const = default;
 };
 
+// A mixture of experts: each block has `count` MLPs, and a router that sends a token to `active` of them.
+struct ExpertsConfig {
+  int64_t count = 0;
+  int64_t active = 0;
+  bool renormalizes = true;      // Whether the chosen experts' weights are made to add up to 1.
+  double balance_weight = 0.01;  // Of the balance loss, in training. It is no part of the model's function.
+
+  bool operator==(const ExpertsConfig& other) const {
+    return count == other.count && active == other.active && renormalizes == other.renormalizes;
+  }
+};
+
 // What is left out is as in GPT-2.
 struct ModelConfig {
   int64_t layers = 0;
@@ -51,7 +63,7 @@ struct ModelConfig {
   float norm_epsilon = 1e-5F;
   int64_t kv_heads = heads;  // Each serves heads / kv_heads query heads.
   int64_t head_size = heads > 0 ? width / heads : 0;
-  int64_t mlp_width = 4 * width;
+  int64_t mlp_width = 4 * width;  // With experts, each one's.
 
   Architecture architecture = Architecture::gpt2;
   NormKind norm = NormKind::layer;
@@ -59,6 +71,7 @@ struct ModelConfig {
   bool has_qk_norm = false;            // It needs rotary positions.
   bool has_gated_mlp = false;          // SwiGLU, in place of GELU.
   bool has_tied_head = true;
+  std::optional<ExpertsConfig> experts;  // They need a gated MLP without biases.
   Biases biases;
   WeightLayout layout = WeightLayout::in_out;
 
@@ -85,6 +98,9 @@ struct ModelConfig {
 constexpr int64_t kMaxLayers = 1024;
 constexpr int64_t kMaxWidth = 65536;
 constexpr int64_t kMaxMlpWidth = 4 * kMaxWidth;
+constexpr int64_t kMaxExperts = 512;
+constexpr int64_t kMaxExpertsInAll = 4096;  // With these two, a checkpoint's header stays within its limit.
+constexpr int64_t kMaxLayersOfExperts = 256;
 constexpr int64_t kMaxLoraRank = 4096;
 constexpr int64_t kMaxContext = 1 << 20;
 constexpr int64_t kMaxVocab = 1 << 20;

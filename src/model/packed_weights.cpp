@@ -3,14 +3,14 @@
 namespace gptsmith {
 
 PackedWeights::PackedWeights(Backend& backend, Arena& arena, const ParameterTable& table,
-                             const WeightViews& weights, bool int8_forward)
+                             const WeightViews& weights, bool int8_forward, bool with_head)
     : views_(table.ids()) {
   constexpr int64_t kAlignment = kDeviceAlignment / size_of(DType::f32);
   const ModelConfig& config = table.config();
   std::vector<std::pair<ParameterId, PackWeight>> packings;
   int64_t floats = 0;
   for (const ParameterInfo& parameter : config.is_frozen ? table.frozen() : table.entries()) {
-    if (!parameter.is_multiplied) continue;
+    if (!parameter.is_multiplied || (parameter.kind == ParameterKind::embedding && !with_head)) continue;
     const PackWeight packing{.weight = weights[parameter.id],
                              .vocab = parameter.kind == ParameterKind::embedding ? parameter.rows : 0,
                              .allows_int8 = int8_forward,

@@ -13,8 +13,9 @@ namespace gptsmith {
 class PackedWeights {
  public:
   PackedWeights() = default;  // Holds none.
+  // A sampled softmax reads only some of the head's rows, so it does without that.
   PackedWeights(Backend& backend, Arena& arena, const ParameterTable& table, const WeightViews& weights,
-                bool int8_forward);
+                bool int8_forward, bool with_head = true);
 
   // Absent if it holds none for that parameter.
   ConstTensor operator[](ParameterId id) const {

@@ -43,6 +43,7 @@ LinearLayer ParameterTable::add_linear(const LinearSpec& spec) {
   LinearLayer linear{{add({.role = spec.role,
                            .kind = ParameterKind::linear_weight,
                            .layer = spec.layer,
+                           .expert = spec.expert,
                            .rows = is_in_out ? spec.in : spec.out,
                            .columns = is_in_out ? spec.out : spec.in,
                            .deviation = spec.deviation,

@@ -27,6 +27,7 @@ enum class ParameterRole : uint8_t {
   mlp_down,
   final_norm,
   head,  // Unless it is tied to the token embedding.
+  router,
 };
 
 // In the order in which a group lays them out, on which the initial values of stored runs depend.
@@ -85,14 +86,16 @@ struct LinearSpec {
   int64_t out = 0;
   bool has_bias = true;
   float deviation = 0;
+  std::optional<int64_t> expert;
 };
 
 struct ParameterInfo {
   ParameterRole role = ParameterRole::token_embedding;
   ParameterKind kind = ParameterKind::embedding;
   bool is_bias = false;
-  std::optional<int64_t> layer;  // None outside the blocks.
-  int64_t rows = 1;              // As in files.
+  std::optional<int64_t> layer;   // None outside the blocks.
+  std::optional<int64_t> expert;  // In a mixture, the one whose MLP it is part of.
+  int64_t rows = 1;               // As in files.
   int64_t columns = 0;
   int64_t padded_rows = 1;  // As in memory.
   float mean = 0;           // The initial values are normal(mean, deviation).

@@ -118,6 +118,35 @@ Linear Pass::linear_of(const ConstTensor& x, const LinearLayer& layer, const Ten
           .layout = layer.layout};
 }
 
+LinearBackward Pass::linear_backward_of(const ConstTensor& d_out, const ConstTensor& x,
+                                        const LinearLayer& layer, const Tensor& d_x) const {
+  return {.input = x,
+          .weight = weight(layer.weight),
+          .d_out = d_out,
+          .d_input = d_x,
+          .d_weight = gradient(layer.weight),
+          .d_bias = gradient(layer.bias),
+          .write = write(),
+          .packed = packed(layer.weight),
+          .layout = layer.layout};
+}
+
+// Outside decoding, a token's bits must not depend on how many others come with it.
+void Pass::linear_on_part(const Tensor& out, const ConstTensor& x, const LinearLayer& layer) const {
+  Linear product = linear_of(x, layer, out);
+  product.is_part = options_.cache == nullptr;
+  run(product);
+}
+
+void Pass::linear_backward_on_part(const Tensor& d_x, const ConstTensor& d_out, const ConstTensor& x,
+                                   const LinearLayer& layer) const {
+  run(linear_backward_of(d_out, x, layer, d_x));
+}
+
+void Pass::leave_unused(const LinearLayer& layer) const {
+  if (write() == Write::overwrite && gradient(layer.weight)) run(Zero{.target = gradient(layer.weight)});
+}
+
 Buffer Pass::linear_backward(const ConstTensor& d_out, LinearInput x, const LinearLayer& layer) {
   return run_linear_backward(d_out, std::move(x), layer, {});
 }
@@ -128,16 +157,9 @@ Buffer Pass::run_linear_backward(const ConstTensor& d_out, LinearInput x, const 
   const Buffer d_inner = layer.adapter ? adapter_backward(d_out, x.values_, *layer.adapter) : Buffer();
   if (!layer.needs_input_gradient) return {};
   Buffer d_x = x.memory_ ? std::move(x.memory_) : take(x.values_.columns);
-  run(LinearBackward{.input = x.values_,
-                     .weight = weight(layer.weight),
-                     .d_out = d_out,
-                     .gelu_input = layer.adapter ? ConstTensor{} : gelu_input,
-                     .d_input = d_x,
-                     .d_weight = gradient(layer.weight),
-                     .d_bias = gradient(layer.bias),
-                     .write = write(),
-                     .packed = packed(layer.weight),
-                     .layout = layer.layout});
+  LinearBackward product = linear_backward_of(d_out, x.values_, layer, d_x);
+  if (!layer.adapter) product.gelu_input = gelu_input;
+  run(product);
   if (!layer.adapter) return d_x;
   run(LowRankProduct{
       .left = d_inner, .right = weight(layer.adapter->down), .out = d_x, .write = Write::accumulate});
@@ -209,14 +231,27 @@ void Pass::add_projection(Slot& out, const ConstTensor& residual, const ConstTen
   if (masking.rate > 0) run(masking);
 }
 
-// The branch sees the residual's gradient through its dropout mask.
+void Pass::add_mixture(Slot& out, const ConstTensor& residual, MixRows mixture, int64_t dropout_site) {
+  if (!claim(out, residual.columns)) return;
+  mixture.out = out;
+  Dropout masking = dropout_of(out, dropout_site, out);
+  (masking.rate > 0 ? masking.residual : mixture.residual) = residual;
+  run(mixture);
+  if (masking.rate > 0) run(masking);
+}
+
 Buffer Pass::projection_backward(const ConstTensor& d_residual, LinearInput x, const Projection& projection,
                                  const ConstTensor& gelu_input) {
-  if (options_.dropout.rate == 0)
-    return run_linear_backward(d_residual, std::move(x), projection.linear, gelu_input);
-  const Buffer masked = take(d_residual.columns);
-  run(dropout_of(d_residual, projection.dropout_site, masked));
-  return run_linear_backward(masked, std::move(x), projection.linear, gelu_input);
+  const Buffer masked = through_dropout(d_residual, projection.dropout_site);
+  return run_linear_backward(masked ? ConstTensor(masked) : d_residual, std::move(x), projection.linear,
+                             gelu_input);
+}
+
+Buffer Pass::through_dropout(const ConstTensor& d_residual, int64_t site) const {
+  if (options_.dropout.rate == 0) return {};
+  Buffer masked = take(d_residual.columns);
+  run(dropout_of(d_residual, site, masked));
+  return masked;
 }
 
 void Pass::attention(Slot& out, Slot& log_sum_exp, const ConstTensor& qkv, const Heads& heads) {
@@ -231,8 +266,7 @@ void Pass::attention(Slot& out, Slot& log_sum_exp, const ConstTensor& qkv, const
                         .kv_heads = heads.kv_count});
     return;
   }
-  static_cast<Buffer&>(log_sum_exp) = context_.arena.take(DType::f32, batch_.rows, heads.count);
-  log_sum_exp.is_full_ = true;
+  claim(log_sum_exp, DType::f32, batch_.rows, heads.count);
   run(Attention{.qkv = qkv,
                 .sequences = batch_.sequences,
                 .heads = heads.count,
@@ -277,8 +311,12 @@ void Pass::reserve(Slot& slot, int64_t columns) const {
 }
 
 bool Pass::claim(Slot& slot, int64_t columns) const {
+  return claim(slot, context_.backend.traits().activations, batch_.rows, columns);
+}
+
+bool Pass::claim(Slot& slot, DType dtype, RowCount rows, int64_t columns) const {
   if (std::exchange(slot.is_full_, true)) return false;
-  reserve(slot, columns);
+  if (!slot) static_cast<Buffer&>(slot) = context_.arena.take(dtype, rows, columns);
   return true;
 }
 

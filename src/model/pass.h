@@ -6,6 +6,7 @@
 #include "model/kv_cache.h"
 #include "model/packed_weights.h"
 #include "model/parameters.h"
+#include "model/routing.h"
 #include "model/slot.h"
 
 namespace gptsmith {
@@ -32,6 +33,7 @@ struct PassOptions {
   Write write = Write::overwrite;
   bool int8_forward = false;  // Where the back end multiplies in int8, whether the forward pass does too.
   const PackedWeights* packed = nullptr;  // Optional. They were packed with the same int8_forward.
+  BalanceLoss* balance = nullptr;         // For a backward pass through experts.
 };
 
 // A sublayer's last linear layer, whose output goes through dropout and is added to the residual.
@@ -94,6 +96,8 @@ class Pass {
   // out = residual + dropout(projection(x))
   void add_projection(Slot& out, const ConstTensor& residual, const ConstTensor& x,
                       const Projection& projection);
+  // out = residual + dropout(mixture)
+  void add_mixture(Slot& out, const ConstTensor& residual, MixRows mixture, int64_t dropout_site);
 
   // Backward. Each takes its output's gradient, writes its parameters' and returns its input's.
   // Below the first thing that is trained, a gradient is absent, and they do nothing.
@@ -113,6 +117,16 @@ class Pass {
   Buffer projection_backward(const ConstTensor& d_residual, LinearInput x, const Projection& projection,
                              const ConstTensor& gelu_input = {});
 
+  // What a branch sees of the residual's gradient. It is absent if there is no dropout, and it sees all.
+  Buffer through_dropout(const ConstTensor& d_residual, int64_t site) const;
+
+  // For a layer without adapters that only some of the batch's tokens pass, such as an expert's.
+
+  void linear_on_part(const Tensor& out, const ConstTensor& x, const LinearLayer& layer) const;
+  void linear_backward_on_part(const Tensor& d_x, const ConstTensor& d_out, const ConstTensor& x,
+                               const LinearLayer& layer) const;
+  void leave_unused(const LinearLayer& layer) const;  // The backward pass, if no token did.
+
   // What the helpers are made of, for a sublayer that runs an operation itself.
 
   const ModelContext& context() const { return context_; }
@@ -128,12 +142,14 @@ class Pass {
   }
   Write write() const { return options_.write; }
   bool int8_forward() const { return options_.int8_forward; }
+  BalanceLoss* balance() const { return options_.balance; }
 
   Buffer take(int64_t columns) const;  // [N, columns]
   // Gives an empty slot its memory ahead of its values.
   void reserve(Slot& slot, int64_t columns) const;
   // False if the slot is full. Otherwise it now has memory, and the caller must fill it.
   bool claim(Slot& slot, int64_t columns) const;
+  bool claim(Slot& slot, DType dtype, RowCount rows, int64_t columns) const;
   // For rotary positions: the angles of this batch's, which every layer shares.
   void find_angles(std::span<const float> frequencies, float amplitude);
   // In place. It is its own backward.
@@ -144,6 +160,8 @@ class Pass {
   Buffer adapter_inner(const ConstTensor& x, const Adapter& adapter) const;
   Buffer adapter_backward(const ConstTensor& d_out, const ConstTensor& x, const Adapter& adapter) const;
   Linear linear_of(const ConstTensor& x, const LinearLayer& layer, const Tensor& out) const;
+  LinearBackward linear_backward_of(const ConstTensor& d_out, const ConstTensor& x, const LinearLayer& layer,
+                                    const Tensor& d_x) const;
   Dropout dropout_of(const ConstTensor& x, int64_t site, const Tensor& out) const;
   LayerNormBackward norm_backward_of(const ConstTensor& d_out, const ConstTensor& x, const Norm& norm,
                                      const Tensor& d_x, Write write_input) const;

@@ -13,6 +13,11 @@ const ModelConfig& checked(const ModelConfig& config) {
   return config;
 }
 
+// The first few experts stand for those that a token chooses.
+bool is_counted_active(const ParameterInfo& parameter, const ModelConfig& config) {
+  return !parameter.expert || *parameter.expert < config.experts.value().active;
+}
+
 }  // namespace
 
 // The groups of parameters are the embeddings, each block, and the final norm with an untied head. With
@@ -57,12 +62,21 @@ void Transformer::backward(Pass& pass, Tape& tape, Buffer d_hidden,
 // A multiplied weight costs 2 in the forward pass, and the backward pass twice the forward. A frozen one
 // spares one of the three products.
 double Transformer::training_flops_per_token(int64_t context) const {
-  int64_t forward = 2 * table_.count(&ParameterInfo::is_multiplied);
-  for (const Block& block : blocks_) forward += block.attention.flops_per_token(context);
-  int64_t spared = 0;
-  for (const ParameterInfo& parameter : table_.frozen())
-    spared += parameter.is_multiplied ? 2 * parameter.count() : 0;
-  return static_cast<double>(3 * forward - spared);
+  const auto products_in = [&](const std::vector<ParameterInfo>& parameters) {
+    int64_t weights = 0;
+    for (const ParameterInfo& parameter : parameters)
+      weights += parameter.is_multiplied && is_counted_active(parameter, config()) ? parameter.count() : 0;
+    return 2 * weights;
+  };
+  int64_t flops = 3 * products_in(table_.entries()) + 2 * products_in(table_.frozen());
+  for (const Block& block : blocks_) flops += 3 * block.attention.flops_per_token(context);
+  return static_cast<double>(flops);
+}
+
+int64_t active_parameter_count(const ModelConfig& config) {
+  return parameter_table(config).count([&](const ParameterInfo& parameter) {
+    return parameter.factor == AdapterFactor::none && is_counted_active(parameter, config);
+  });
 }
 
 int64_t parameter_count(const ModelConfig& config) {
@@ -78,14 +92,18 @@ std::string describe_model(const ModelConfig& config) {
   const std::string adapters = config.lora ? fmt::format("; LoRA of rank {} trains {}", config.lora->rank,
                                                          format_short_count(trained_parameter_count(config)))
                                            : "";
+  const std::string experts =
+      config.experts ? fmt::format("; {} of {} experts make {} active", config.experts->active,
+                                   config.experts->count, format_short_count(active_parameter_count(config)))
+                     : "";
   const bool is_gpt2 = config.architecture == Architecture::gpt2;
   return fmt::format(
-      "{} parameters: {}layers {}, heads {}{}, width {}{}, context {}, vocabulary {}{}",
+      "{} parameters: {}layers {}, heads {}{}, width {}{}, context {}, vocabulary {}{}{}",
       format_short_count(parameter_count(config)),
       is_gpt2 ? "" : fmt::format("{}, ", name_of(config.architecture)), config.layers, config.heads,
       config.kv_heads == config.heads ? "" : fmt::format(" ({} key-value)", config.kv_heads), config.width,
       config.mlp_width == 4 * config.width ? "" : fmt::format(", MLP {}", config.mlp_width), config.context,
-      format_count(config.vocab), adapters);
+      format_count(config.vocab), experts, adapters);
 }
 
 }  // namespace gptsmith

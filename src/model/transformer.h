@@ -3,7 +3,7 @@
 //
 //   residual  = embedding(tokens, positions)
 //   residual += attention(norm(residual))      once a block
-//   residual += mlp(norm(residual))            once a block
+//   residual += mlp(norm(residual))            once a block, or a mixture of experts
 //   hidden    = norm(residual)
 //   logits    = head(hidden)
 #pragma once
@@ -51,7 +51,8 @@ inline ParameterTable parameter_table(const ModelConfig& config) { return Transf
 // One line for the user.
 std::string describe_model(const ModelConfig& config);
 
-int64_t parameter_count(const ModelConfig& config);  // Without any adapters.
+int64_t parameter_count(const ModelConfig& config);         // Without any adapters.
+int64_t active_parameter_count(const ModelConfig& config);  // Nor the experts that a token passes over.
 int64_t trained_parameter_count(const ModelConfig& config);
 
 }  // namespace gptsmith

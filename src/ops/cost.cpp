@@ -38,6 +38,14 @@ Cost measure(const Rotate& op) { return {.bytes = traffic(op.qkv, op.out)}; }
 Cost measure(const RotateBackward& op) { return {.bytes = traffic(op.qkv, op.d_qkv, op.d_qkv)}; }
 Cost measure(const Dropout& op) { return {.bytes = traffic(op.input, op.residual, op.out)}; }
 Cost measure(const GatherRows& op) { return {.bytes = 2 * traffic(op.out)}; }
+Cost measure(const DotRows& op) {
+  return {.bytes = static_cast<double>(1 + op.indices.columns) * traffic(op.input)};
+}
+Cost measure(const MixRows& op) {
+  return {.bytes = static_cast<double>(1 + op.terms()) * traffic(op.out) + traffic(op.residual)};
+}
+Cost measure(const Route& op) { return {.bytes = traffic(op.scores, op.chosen, op.weights)}; }
+Cost measure(const RouteBackward& op) { return {.bytes = traffic(op.scores, op.pressure, op.d_scores)}; }
 Cost measure(const Summarize& op) { return {.bytes = traffic(op.values)}; }
 Cost measure(const Normalize& op) { return {.bytes = traffic(op.input, op.input, op.out)}; }
 Cost measure(const Blend& op) { return {.bytes = traffic(op.source, op.target, op.target)}; }
@@ -140,7 +148,11 @@ std::string_view name_of(const Operation& operation) {
                                                            "rotate",
                                                            "rotate_backward",
                                                            "gelu_backward",
-                                                           "low_rank_product"});
+                                                           "low_rank_product",
+                                                           "mix_rows",
+                                                           "dot_rows",
+                                                           "route",
+                                                           "route_backward"});
   static_assert(kNames.size() == std::variant_size_v<Operation>);
   return kNames.at(operation.index());
 }

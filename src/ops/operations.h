@@ -39,7 +39,7 @@ struct Embed {
 struct EmbedBackward {
   ConstTensor tokens;
   ConstTensor positions;
-  ConstTensor d_out;
+  ConstTensor d_out;  // It may be f32.
   Tensor d_token_table;
   Tensor d_position_table;  // Optional.
 };
@@ -105,6 +105,8 @@ struct Linear {
   bool allows_int8 = false;
   ConstTensor packed;  // Optional, from PackWeight.
   WeightLayout layout = WeightLayout::in_out;
+  // The rows are some of a batch's. However few they are, each then gets the bits that it would among many.
+  bool is_part = false;
 };
 
 // d_weight = input' d_out; d_bias = the column sums of d_out; d_input = d_out weight'.
@@ -257,6 +259,17 @@ struct Logits {
 constexpr int64_t padded_vocab(int64_t vocab) { return round_up(vocab, 64); }
 constexpr int32_t kIgnoredTarget = -1;
 
+// A softmax whose rivals to each target are a sample of the vocabulary, each of which stands for several
+// tokens. With z the logits of the sample, and t the target's column in it:
+//   loss = log(exp(target_logit) + the sum over v other than t of exp(z[v] + log_weights[v])) - target_logit
+// HeadLoss's token_table then has the sample's rows, and a target that is not among them is given as vocab.
+// Its d_hidden and d_token_table are what comes by way of z.
+struct SampledSoftmax {
+  ConstTensor log_weights;    // [1, vocab] f32
+  ConstTensor target_logits;  // [N, 1] f32
+  Tensor d_target_logits;     // [N, 1] f32, together with d_hidden
+};
+
 // The head and its cross-entropy, logits.rows tokens at a time, so that all the logits never exist.
 // Rows of token_table from vocab on are zero and take no part; their gradient is zero.
 // With d_hidden present, it also gives the gradients of scale * sum(losses), and the table is fully padded.
@@ -279,14 +292,57 @@ struct HeadLoss {
   ConstTensor teacher_hidden;  // [N, C']. Optional, together with the next two.
   ConstTensor teacher_table;   // [V or more, C']
   Tensor teacher_logits;       // Scratch, like `logits`.
+  SampledSoftmax sample;       // Optional. It goes with no teacher, predictions or weights.
 };
 constexpr int64_t kHeadGranule = 256;
 
 // out[i] = input[indices[i]]
 struct GatherRows {
-  ConstTensor input;    // [N, C]
+  ConstTensor input;    // [N, C]: activations, a token table or f32
   ConstTensor indices;  // [M, 1] i32
-  Tensor out;           // [M, C]
+  Tensor out;           // [M, C], of the input's type
+};
+
+// out[i] = (residual[i] +) the sum over j, in order, of weights[i][j] rows[indices[i][j]]
+struct MixRows {
+  ConstTensor rows;      // [M, C]: activations or a token table
+  ConstTensor indices;   // [N, k] i32. Without them, k is 1 and row i is taken.
+  ConstTensor weights;   // [N, k] f32. Without them, each is 1.
+  ConstTensor residual;  // Optional. It may be `out`.
+  Tensor out;            // [N, C]
+
+  int64_t terms() const { return indices ? indices.columns : 1; }
+};
+
+// out[i][j] = input[i] . rows[indices[i][j]], which is also the gradient of MixRows by its weights.
+struct DotRows {
+  ConstTensor input;    // [N, C]
+  ConstTensor rows;     // [M, C]: activations or a token table
+  ConstTensor indices;  // [N, k] i32
+  Tensor out;           // [N, k] f32
+};
+
+// Chooses the k of E experts with the highest scores, from the highest down, and of equal ones the first. NaN
+// counts as the lowest, so a token's choices always differ. With p the softmax of its scores:
+//   weights[j] = p[chosen[j]], divided by their sum if it renormalizes
+struct Route {
+  ConstTensor scores;  // [N, E]
+  bool renormalizes = true;
+  Tensor chosen;   // [N, k] i32
+  Tensor weights;  // [N, k] f32
+};
+
+// The gradient by way of the weights, and that of balance_scale * sum(balance), where a token's balance is
+// pressure . p
+struct RouteBackward {
+  ConstTensor scores;
+  bool renormalizes = true;
+  ConstTensor chosen;
+  ConstTensor d_weights;  // f32
+  ConstTensor pressure;   // [N, E] f32
+  float balance_scale = 0;
+  Tensor balance;   // [N, 1] f32. It is added to.
+  Tensor d_scores;  // Overwritten.
 };
 
 // Each row's sum of squares, and the sum of its bit patterns modulo 2^32, which any one flipped bit changes.
@@ -321,6 +377,8 @@ struct AdamW {
   float correction2 = 1;
   RandomStream rounding;
   int64_t first_index = 0;
+  // A granule whose gradients are all zero is then left as it is, with its moments.
+  bool is_lazy = false;
 };
 constexpr int64_t kUpdateGranule = 64;
 
@@ -378,10 +436,10 @@ struct Zero {
   Tensor target;
 };
 
-using Operation =
-    std::variant<Embed, EmbedBackward, LayerNorm, LayerNormBackward, Linear, LinearBackward, Gelu, Dropout,
-                 Attention, AttentionBackward, CachedAttention, Logits, HeadLoss, GatherRows, Summarize,
-                 AdamW, Multiply, Normalize, Blend, Copy, Zero, PackWeight, SwiGlu, SwiGluBackward,
-                 RotaryTable, Rotate, RotateBackward, GeluBackward, LowRankProduct>;
+using Operation = std::variant<Embed, EmbedBackward, LayerNorm, LayerNormBackward, Linear, LinearBackward,
+                               Gelu, Dropout, Attention, AttentionBackward, CachedAttention, Logits, HeadLoss,
+                               GatherRows, Summarize, AdamW, Multiply, Normalize, Blend, Copy, Zero,
+                               PackWeight, SwiGlu, SwiGluBackward, RotaryTable, Rotate, RotateBackward,
+                               GeluBackward, LowRankProduct, MixRows, DotRows, Route, RouteBackward>;
 
 }  // namespace gptsmith

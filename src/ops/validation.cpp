@@ -1,124 +1,9 @@
 #include "ops/validation.h"
 
-#include "core/error.h"
-#include "ops/cost.h"
+#include "ops/checker.h"
 
 namespace gptsmith {
 namespace {
-
-struct MatrixShape {
-  int64_t rows;
-  int64_t columns;
-};
-
-// The checks of one operation. One that passes is a few comparisons: text is made only for a failure.
-class Checker {
- public:
-  Checker(const Operation& operation, const Traits& traits)
-      : activations(traits.activations),
-        matrices(traits.matrices),
-        full(traits.activations == DType::f64 ? DType::f64 : DType::f32),
-        host_memory(traits.host_memory),
-        packed_floats(traits.packed_floats),
-        operation_(operation) {}
-
-  const DType activations;
-  const DType matrices;
-  const DType full;  // What the contracts call f32. A back end that computes in f64 has that here too.
-  const bool host_memory;
-  const std::function<int64_t(const PackWeight&)>& packed_floats;
-
-  template <typename... Args>
-  void require(bool holds, fmt::format_string<const Args&...> problem, const Args&... args) const {
-    if (!holds) [[unlikely]] {
-      fail(problem, fmt::make_format_args(args...));
-    }
-  }
-
-  void tensor(const char* field, const ConstTensor& actual, DType dtype, MatrixShape shape) const {
-    if (actual.dtype != dtype || actual.rows != shape.rows || actual.columns != shape.columns ||
-        !actual.is_dense()) [[unlikely]] {
-      fail_tensor(field, actual, dtype, shape);
-    }
-  }
-
-  void optional(const char* field, const ConstTensor& actual, DType dtype, MatrixShape shape) const {
-    if (actual) tensor(field, actual, dtype, shape);
-  }
-
-  // A tensor that is not empty, and whose shape the others are held to.
-  MatrixShape matrix(const char* field, const ConstTensor& actual, DType dtype) const {
-    require(actual.rows > 0 && actual.columns > 0, "{} is [{}, {}], and must not be empty", field,
-            actual.rows, actual.columns);
-    flat(field, actual, dtype);
-    return {actual.rows, actual.columns};
-  }
-
-  // A tensor of any shape, which may be empty.
-  void flat(const char* field, const ConstTensor& actual, DType dtype) const {
-    require(actual.rows >= 0 && actual.columns >= 0, "{} is [{}, {}], and no size may be negative", field,
-            actual.rows, actual.columns);
-    tensor(field, actual, dtype, {actual.rows, actual.columns});
-  }
-
-  void flat(const char* field, const ConstTensor& actual, DType dtype, int64_t count) const {
-    flat(field, actual, dtype);
-    require(actual.count() == count, "{} has {} elements, and must have {}", field, actual.count(), count);
-  }
-
-  // A table of `width` columns and at least `rows` rows.
-  void table(const char* field, const ConstTensor& actual, DType dtype, int64_t rows, int64_t width) const {
-    tensor(field, actual, dtype, {std::max(actual.rows, rows), width});
-  }
-
-  void packed(const ConstTensor& actual, const PackWeight& source) const {
-    require(packed_floats != nullptr, "this back end packs no weights");
-    tensor("packed", actual, DType::f32, {1, packed_floats(source)});
-  }
-
-  void type(const char* field, DType actual, bool is_allowed, const char* allowed) const {
-    if (!is_allowed) [[unlikely]] {
-      require(false, "{} is {}, and must be {}", field, name_of(actual), allowed);
-    }
-  }
-
-  void at_least(const char* field, int64_t value, int64_t least) const {
-    require(value >= least, "{} is {}, and must be at least {}", field, value, least);
-  }
-
-  void multiple(const char* field, int64_t value, int64_t factor) const {
-    require(value % factor == 0, "{} is {}, and must be a multiple of {}", field, value, factor);
-  }
-
-  // The types that these are held to: their own, if the back end reads that.
-  DType weight_type(const ConstTensor& weight) const {
-    return host_memory && (is_float(weight.dtype) || weight.dtype == DType::q8) ? weight.dtype : matrices;
-  }
-  DType table_type(const ConstTensor& table) const {
-    return host_memory && table.dtype == DType::bf16 ? table.dtype : matrices;
-  }
-
-  bool is_float(DType dtype) const {
-    return dtype == DType::f32 || dtype == DType::bf16 || dtype == DType::f16 || dtype == full;
-  }
-
- private:
-  [[noreturn, gnu::cold, gnu::noinline]] void fail(fmt::string_view problem, fmt::format_args args) const {
-    throw Error("{}: {}", name_of(operation_), fmt::vformat(problem, args));
-  }
-
-  [[noreturn, gnu::cold, gnu::noinline]] void fail_tensor(const char* field, ConstTensor actual, DType dtype,
-                                                          MatrixShape shape) const {
-    require(actual.is_dense(), "{} has {} columns and a row stride of {}, and must be dense", field,
-            actual.columns, actual.stride);
-    const std::string found =
-        actual ? fmt::format("{} [{}, {}]", name_of(actual.dtype), actual.rows, actual.columns) : "absent";
-    throw Error("{}: {} is {}, and must be {} [{}, {}]", name_of(operation_), field, found, name_of(dtype),
-                shape.rows, shape.columns);
-  }
-
-  const Operation& operation_;
-};
 
 void check_arguments(const Checker& check, const Embed& op) {
   const auto [tokens, width] = check.matrix("out", op.out, check.activations);
@@ -130,7 +15,8 @@ void check_arguments(const Checker& check, const Embed& op) {
 }
 
 void check_arguments(const Checker& check, const EmbedBackward& op) {
-  const auto [tokens, width] = check.matrix("d_out", op.d_out, check.activations);
+  const auto [tokens, width] =
+      check.matrix("d_out", op.d_out, op.d_out.dtype == check.full ? check.full : check.activations);
   check.tensor("tokens", op.tokens, DType::i32, {tokens, 1});
   check.tensor("positions", op.positions, DType::i32, {tokens, 1});
   check.table("d_token_table", op.d_token_table, check.full, 1, width);
@@ -360,6 +246,13 @@ void check_arguments(const Checker& check, const HeadLoss& op) {
     check.tensor("teacher_logits", op.teacher_logits, check.activations, {op.logits.rows, padded});
     check.require(!op.predictions && !op.weights, "a teacher goes with neither predictions nor weights");
   }
+  if (const SampledSoftmax& sample = op.sample; sample.log_weights || sample.target_logits) {
+    check.tensor("sample.log_weights", sample.log_weights, check.full, {1, op.vocab});
+    check.tensor("sample.target_logits", sample.target_logits, check.full, {tokens, 1});
+    if (op.d_hidden) check.tensor("sample.d_target_logits", sample.d_target_logits, check.full, {tokens, 1});
+    check.require(!op.predictions && !op.weights && !op.teacher_hidden,
+                  "a sample goes with no teacher, predictions or weights");
+  }
   if (!op.d_hidden && !op.d_token_table && !op.allows_int8 && !op.packed) return;
   if (op.packed) check.packed(op.packed, {op.token_table, op.vocab, op.allows_int8});
   check.tensor("token_table", op.token_table, check.table_type(op.token_table), {padded, width});
@@ -368,9 +261,46 @@ void check_arguments(const Checker& check, const HeadLoss& op) {
 }
 
 void check_arguments(const Checker& check, const GatherRows& op) {
-  const int64_t width = check.matrix("input", op.input, check.activations).columns;
+  const DType dtype = op.input.dtype == check.full ? check.full : check.rows_type(op.input);
+  const int64_t width = check.matrix("input", op.input, dtype).columns;
   check.table("indices", op.indices, DType::i32, 0, 1);
-  check.tensor("out", op.out, check.activations, {op.indices.rows, width});
+  check.tensor("out", op.out, dtype, {op.indices.rows, width});
+}
+
+void check_arguments(const Checker& check, const MixRows& op) {
+  const auto [tokens, width] = check.matrix("out", op.out, check.activations);
+  check.table("rows", op.rows, check.rows_type(op.rows), op.indices ? 1 : tokens, width);
+  check.at_least("the column count of indices", op.terms(), 1);
+  check.optional("indices", op.indices, DType::i32, {tokens, op.terms()});
+  check.optional("weights", op.weights, check.full, {tokens, op.terms()});
+  check.optional("residual", op.residual, check.activations, {tokens, width});
+}
+
+void check_arguments(const Checker& check, const DotRows& op) {
+  const auto [tokens, width] = check.matrix("input", op.input, check.activations);
+  check.table("rows", op.rows, check.rows_type(op.rows), 1, width);
+  const MatrixShape shape{tokens, check.matrix("out", op.out, check.full).columns};
+  check.tensor("indices", op.indices, DType::i32, shape);
+  check.tensor("out", op.out, check.full, shape);
+}
+
+// Returns [N, k].
+MatrixShape check_choices(const Checker& check, const ConstTensor& scores, const ConstTensor& chosen) {
+  const auto [tokens, experts] = check.matrix("scores", scores, check.activations);
+  const MatrixShape shape{tokens, std::min(check.matrix("chosen", chosen, DType::i32).columns, experts)};
+  check.tensor("chosen", chosen, DType::i32, shape);
+  return shape;
+}
+
+void check_arguments(const Checker& check, const Route& op) {
+  check.tensor("weights", op.weights, check.full, check_choices(check, op.scores, op.chosen));
+}
+
+void check_arguments(const Checker& check, const RouteBackward& op) {
+  check.tensor("d_weights", op.d_weights, check.full, check_choices(check, op.scores, op.chosen));
+  check.tensor("pressure", op.pressure, check.full, {op.scores.rows, op.scores.columns});
+  check.tensor("balance", op.balance, check.full, {op.scores.rows, 1});
+  check.tensor("d_scores", op.d_scores, check.activations, {op.scores.rows, op.scores.columns});
 }
 
 void check_arguments(const Checker& check, const Summarize& op) {

@@ -105,7 +105,10 @@ int64_t most_micro_batch_tokens(MemoryEstimator& estimator) {
         .footprint.activation_bytes;
   };
   const bool keeps_much = bytes_at(0) - bytes_at(config.model.layers) > kMuchForAToken * config.context;
-  return traits.micro_batch_tokens / (keeps_much ? 2 : 1);
+  const int64_t tokens = traits.micro_batch_tokens / (keeps_much ? 2 : 1);
+  // Each expert's products get only their share of the tokens.
+  const std::optional<ExpertsConfig>& experts = config.model.experts;
+  return experts ? std::min(traits.useful_tokens, tokens * experts->count / experts->active) : tokens;
 }
 
 // Packed weights save a few percent, less than anything else that memory buys, so they get what is left.

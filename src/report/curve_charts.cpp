@@ -117,6 +117,8 @@ Markup curve_charts(std::span<const RunView> runs) {
   add({.title = "Rewards of the chosen and the rejected replies"}, {"reward_chosen", "reward_rejected"});
   add({.title = "Margin of the rewards"}, {"margin", "val_margin"});
   add({.title = "Pairs that are ranked rightly"}, {"accuracy", "val_accuracy"});
+  add({.title = "Balance loss"}, {"balance_loss"});
+  add({.title = "The busiest expert's load, over an even one"}, {"peak_expert_load"});
   add({.title = "Learning rate"}, {"lr"});
   add({.title = "Gradient norm", .is_logarithmic = true}, {"grad_norm"});
   add({.title = "Tokens a second"}, {"tokens_per_s"});

@@ -32,6 +32,8 @@ figure { margin: 2em 0 0 }
 img { width: 100%; aspect-ratio: 2.6; image-rendering: pixelated }
 .pair { display: grid; grid-template-columns: repeat(auto-fill, minmax(min(100%, 440px), 1fr)); gap: 1em 2em }
 .key { display: inline-block; width: .8em; height: .8em; margin-right: .4em; border-radius: 2px }
+.load { width: 100% }
+.load td { padding: .25em .2em; text-align: center; overflow-wrap: normal }
 .bar { display: flex; height: 1.2em; margin-bottom: .4em }
 </style>
 )";
@@ -162,7 +164,8 @@ std::string report_page(std::vector<RunView> runs) {
       headed("Settings that differ", settings_table(runs, true)), curve_charts(runs));
   page.add("<details><summary>All settings</summary>{}</details>\n", settings_table(runs, false));
   for (const RunView& run : runs) {
-    page.add("<h2>{}</h2>{}{}{}{}{}", keyed(run.colour, run.name), headed("Memory", memory_bar(run)),
+    page.add("<h2>{}</h2>{}{}{}{}{}{}", keyed(run.colour, run.name),
+             headed("Load of the experts", expert_load_table(run)), headed("Memory", memory_bar(run)),
              headed("Starts", starts_table(run)), headed("Restarts and guard events", events_table(run)),
              headed("Position embeddings", position_pictures(run)), headed("Samples", samples_table(run)));
   }

@@ -31,6 +31,7 @@ void RunHistory::add(const LogLine& line) {
     shorten(events_.emplace_back(line).message);
   }
   if (!line.samples.empty()) add_sampling(line);
+  if (!line.expert_load.empty()) expert_load_ = line;
   for (const auto& [key, value] : line.figures) {
     if (!is_count_key(key) && (curves_.size() < kMostCurves || curves_.contains(key)))
       curves_[key].add(line.step, value);

@@ -31,6 +31,7 @@ class RunHistory {
   const std::deque<LogLine>& events() const { return events_; }
   // Evenly spaced ones, and the last. Long samples are cut.
   const std::vector<LogLine>& samplings() const { return samplings_; }
+  const LogLine& latest_expert_load() const { return expert_load_; }
 
  private:
   void add_sampling(LogLine line);
@@ -41,6 +42,7 @@ class RunHistory {
   std::map<std::string, Curve, std::less<>> curves_;
   std::deque<LogLine> events_;
   std::vector<LogLine> samplings_;
+  LogLine expert_load_;
   int64_t samplings_seen_ = 0;
   int64_t sampling_stride_ = 1;
 };

@@ -11,6 +11,9 @@ namespace gptsmith {
 // Losses, scores, rate, gradient norm and throughput, with all runs in each chart.
 Markup curve_charts(std::span<const RunView> runs);
 
+// Each expert's latest load, with a warning if the routing has collapsed.
+Markup expert_load_table(const RunView& run);
+
 // The learned position embeddings of the run's latest checkpoint.
 Markup position_pictures(const RunView& run);
 

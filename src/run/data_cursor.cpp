@@ -72,6 +72,21 @@ void DataCursor::pass_over(std::vector<BatchRange> cuts) {
   }
 }
 
+std::vector<int64_t> target_counts(const MixedWindows& windows, const StepConfig& step) {
+  constexpr int64_t kCountedTokens = 1 << 21;  // Stored runs depend on it.
+  if (!step.update.sampled_softmax) return {};
+  std::vector<int64_t> counts(step.model.vocab);
+  Batch window = Batch::blank(1, step.context);
+  for (int64_t index = 0; index < std::min(windows.per_epoch(), divide_up(kCountedTokens, step.context));
+       ++index) {
+    windows.read(index, {}, {window.tokens, window.targets, window.positions});
+    for (const int32_t target : window.targets) {
+      if (target != kIgnoredTarget) ++counts[target];
+    }
+  }
+  return counts;
+}
+
 std::vector<std::string> forecast_sources(const MixedWindows& windows, const RunConfig& config,
                                           const RunState& state) {
   constexpr double kManyEpochs = 10;

@@ -38,6 +38,10 @@ class DataCursor {
   DataPosition state_;
 };
 
+// For a sampled softmax, how often each token is a target in the first windows of the run's order. Otherwise
+// empty.
+std::vector<int64_t> target_counts(const MixedWindows& windows, const StepConfig& step);
+
 // For each source of a mixture, a line on its share and the epochs that it will have had when a run that is
 // now at `state` ends. It warns of a source that would be repeated very often.
 std::vector<std::string> forecast_sources(const MixedWindows& windows, const RunConfig& config,

@@ -2,16 +2,19 @@
 
 #include <cmath>
 #include <nlohmann/json.hpp>
+#include <numeric>
 
 #include "core/events.h"
 #include "core/units.h"
+#include "report/expert_load.h"
 
 namespace gptsmith {
 
 Metrics::Metrics(const MonitorOptions& monitor, RunObserver& observer)
     : log_(LogWriter(monitor.run)), monitor_(std::make_unique<Monitor>(monitor)), observer_(&observer) {}
 
-void Metrics::step(const StepReport& report, const BySource& epochs) {
+void Metrics::step(const StepReport& report, const BySource& epochs, const RunConfig& config) {
+  constexpr int64_t kLoadEvery = 20;
   if (!log_) return;
   observer_->on_step(report);
   Json fields = {{"loss", report.stats.loss},
@@ -21,7 +24,29 @@ void Metrics::step(const StepReport& report, const BySource& epochs) {
                  {"tokens_per_s", report.tokens_per_s}};
   for (const auto& [name, mean] : report.stats.figures) fields[name] = mean;
   for (const auto& [name, count] : epochs) fields["epochs/" + name] = count;
+  ExpertLoad load;
+  if (const auto& experts = config.step.model.experts) {
+    load = load_from_counts(report.stats.expert_load, experts->count);
+    fields["peak_expert_load"] = peak_load(load);
+    if (report.step % kLoadEvery == 0 || report.step == 1 || report.step == config.schedule.steps)
+      fields["expert_load"] = load;
+  }
   record(report.step, std::move(fields));
+  if (!load.empty()) watch_for_collapse(report, load);
+}
+
+// Routers often swing early on, so it warns once a collapse has lasted. Too few tokens say nothing.
+void Metrics::watch_for_collapse(const StepReport& report, const ExpertLoad& load) {
+  constexpr int64_t kLastingSteps = 50;
+  constexpr double kLeastMeanChoices = 8;
+  const std::vector<double>& counts = report.stats.expert_load;
+  if (std::reduce(counts.begin(), counts.end()) < kLeastMeanChoices * static_cast<double>(counts.size()))
+    return;
+  const std::string collapse = describe_collapse(load);
+  collapsed_steps_ = collapse.empty() ? 0 : collapsed_steps_ + 1;
+  if (collapsed_steps_ == kLastingSteps)
+    intervention(report.step, "collapse",
+                 compose("{}. A higher [[balance-weight]] evens the load", collapse));
 }
 
 void Metrics::validation(int64_t step, const ValidationLoss& result) {

@@ -11,6 +11,7 @@
 #include "io/json.h"
 #include "report/monitor.h"
 #include "run/client.h"
+#include "run/resolve.h"
 
 namespace gptsmith {
 
@@ -31,7 +32,7 @@ class Metrics {
   // Appends to the run's log and feeds its monitor.
   Metrics(const MonitorOptions& monitor, RunObserver& observer);
 
-  void step(const StepReport& report, const BySource& epochs);
+  void step(const StepReport& report, const BySource& epochs, const RunConfig& config);
   void validation(int64_t step, const ValidationLoss& result);
   void samples(int64_t step, std::string_view prompt, std::span<const Sample> samples);
   void task(int64_t step, const std::string& name, const Report& report);
@@ -49,6 +50,7 @@ class Metrics {
   LogSummary summary() const;
 
  private:
+  void watch_for_collapse(const StepReport& report, const ExpertLoad& load);
   // `fields` is an object. "step" and "run_s", the seconds run over all restarts, are added to it.
   void record(int64_t step, Json fields);
 
@@ -57,6 +59,7 @@ class Metrics {
   RunObserver* observer_ = nullptr;
   Stopwatch clock_;
   std::optional<double> earlier_seconds_;
+  int64_t collapsed_steps_ = 0;  // In a row.
 };
 
 }  // namespace gptsmith

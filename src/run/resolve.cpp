@@ -8,6 +8,8 @@
 #include "core/error.h"
 #include "core/units.h"
 #include "eval/preferences.h"
+#include "formats/experts_config.h"
+#include "run/speedrun.h"
 
 namespace gptsmith {
 namespace {
@@ -33,7 +35,10 @@ double affordable_flops(double seconds, const Environment& environment) {
   return seconds * environment.machine.traits.usual_flops * workers;
 }
 
-double affordable_tokens(const ModelConfig& model, int64_t context, double flops, const InputFacts& data) {
+// `sample` is the size of a sampled softmax, or 0.
+double affordable_tokens(ModelConfig model, int64_t context, int64_t sample, double flops,
+                         const InputFacts& data) {
+  if (sample > 0) model.vocab = std::min(model.vocab, sample);
   double per_token = Transformer(model).training_flops_per_token(context);
   // A forward pass is a third of training's flops, or half of a frozen model's.
   if (data.teacher)
@@ -42,8 +47,20 @@ double affordable_tokens(const ModelConfig& model, int64_t context, double flops
   return std::min(flops / per_token, kMostEpochs * as_real(data.train_tokens.value()));
 }
 
-// The largest shape that would see at least four tokens for each weight of its linear layers.
-void pick_shape(ModelSettings& settings, double flops, const InputFacts& data) {
+int64_t sampled_vocab(const InputFacts& data) { return data.teacher || data.has_pairs ? 0 : data.vocab; }
+
+// A shape with what the user has said of it, as far as that changes its work.
+ModelConfig as_asked(ModelConfig shape, const ModelSettings& settings) {
+  if (settings.architecture == Architecture::qwen3) shape = shape.as(Architecture::qwen3);
+  if (settings.experts) {
+    if (!shape.has_gated_mlp) shape = shape.as(Architecture::llama);
+    shape.mlp_width *= std::min(settings.active_experts.value_or(kUsualActiveExperts), *settings.experts);
+  }
+  return shape;
+}
+
+// The largest shape that would see enough tokens for each weight of its linear layers.
+void pick_shape(StepSettings& step, bool is_speedrun, double flops, const InputFacts& data) {
   constexpr auto kShapes = std::to_array<ModelConfig>({{2, 2, 64, 64},
                                                        {3, 3, 96, 64},
                                                        {4, 4, 128, 64},
@@ -53,13 +70,18 @@ void pick_shape(ModelSettings& settings, double flops, const InputFacts& data) {
                                                        {8, 8, 512, 512},
                                                        {12, 12, 768, 1024},
                                                        {24, 16, 1024, 1024}});
-  ModelConfig picked = kShapes.front();
-  for (ModelConfig shape : kShapes) {
+  ModelSettings& settings = step.model;
+  const std::span<const ModelConfig> shapes = is_speedrun ? speedrun_shapes() : kShapes;
+  ModelConfig picked = shapes.front();
+  for (ModelConfig shape : shapes) {
     shape.vocab = data.vocab;
-    const double tokens = affordable_tokens(shape, shape.context, flops, data);
+    shape = as_asked(shape, settings);
+    const int64_t sample = step.update.sampled_softmax.value_or(
+        is_speedrun ? speedrun_sample(shape.width, sampled_vocab(data)) : 0);
+    const double tokens = affordable_tokens(shape, shape.context, sample, flops, data);
     const int64_t in_blocks = parameter_table(shape).count(
         [](const ParameterInfo& parameter) { return parameter.kind == ParameterKind::linear_weight; });
-    if (tokens >= 4 * as_real(in_blocks)) picked = shape;
+    if (tokens >= (is_speedrun ? kSpeedrunTokensPerWeight : 4) * as_real(in_blocks)) picked = shape;
   }
   settings.layers = picked.layers;
   settings.heads = picked.heads;
@@ -122,6 +144,16 @@ ModelConfig settle_model(RunRequest& settings, const InputFacts& inputs) {
   return settings.step.lora.settle(model, inputs.pretrained);
 }
 
+// A sample as large as the vocabulary is none.
+std::optional<int64_t> settle_sample(std::optional<int64_t> size, const StepConfig& step) {
+  if (size.value_or(0) == 0 || padded_vocab(*size) >= step.model.vocab) return std::nullopt;
+  if (step.teacher || step.dpo_beta) {
+    throw InputError("{} needs the whole softmax; use [[sampled-softmax=0]]",
+                     step.teacher ? "distillation" : "DPO");
+  }
+  return padded_vocab(*size);
+}
+
 StepConfig resolve_batch(RunRequest& request, const ModelConfig& model, std::optional<double> run_tokens,
                          const Environment& environment) {
   StepSettings& settings = request.step;
@@ -137,6 +169,7 @@ StepConfig resolve_batch(RunRequest& request, const ModelConfig& model, std::opt
     step.teacher = inputs.teacher->config.frozen();
     step.teacher_type.stored = inputs.teacher->is_adapter ? DType::f32 : inputs.teacher->dtype;
   }
+  step.update.sampled_softmax = settle_sample(settings.update.sampled_softmax, step);
   step.update.algorithm = fill(settings.algorithm, Algorithm::adamw);
   if (environment.machine.traits.int8) {
     // Pretrained models have outliers, which make an int8 forward pass much less exact.
@@ -173,7 +206,8 @@ std::optional<double> wanted_tokens(const RunRequest& settings, const ModelConfi
   if (length.steps || !data.train_tokens) return std::nullopt;
   if (!length.epochs && is_timed) {
     const double flops = affordable_flops(length.seconds.value_or(kDefaultSeconds), environment);
-    return affordable_tokens(model, settings.step.model.context.value(), flops, data);
+    return affordable_tokens(model, settings.step.model.context.value(),
+                             settings.step.update.sampled_softmax.value_or(0), flops, data);
   }
   return length.epochs.value_or(data.is_all_chat && !data.has_pairs ? 2 : 1) * as_real(*data.train_tokens);
 }
@@ -206,8 +240,10 @@ void resolve_watch(WatchSettings& watch, int64_t steps, const StepConfig& step) 
   const int64_t tokens =
       fill(watch.eval_tokens, std::max({in_a_second, as_real(step.context * (step.dpo_beta ? 16 : 1)),
                                         std::min(20.0, as_real(steps) / 64) * step_tokens}));
-  // Often enough to draw a curve, but for at most a tenth of the time.
-  const int64_t affordable = round_up(divide_up(10 * std::min<int64_t>(tokens, 1e15), 3 * step.tokens()), 50);
+  // Often enough to draw a curve, but for at most a tenth of the time. It always takes the whole softmax.
+  const auto dearness = std::llround(3 * scoring_flops / step.flops_per_token());
+  const int64_t affordable =
+      round_up(divide_up(10 * std::min<int64_t>(tokens, 1e15), 3 * step.tokens()) * dearness, 50);
   fill(watch.eval_every, std::max(affordable, std::min(kReferenceInterval, round_up(steps / 5, 50))));
   fill(watch.sample_every, std::max(kReferenceInterval, *watch.eval_every));
 }
@@ -221,13 +257,15 @@ StepConfig settle(RunRequest& settings, Environment environment) {
     inputs.train_tokens = inputs.epoch_tokens(context ? *context : inputs.pretrained->config.usual_context());
   LengthSettings& length = settings.length;
   const bool picks_shape = !settings.step.model.names_a_shape() && environment.inputs.train_tokens;
+  const bool is_speedrun = picks_shape && settings.step.model.architecture == Architecture::qwen3;
   if (picks_shape) {
     fill(settings.step.algorithm, Algorithm::muon);
-    pick_shape(settings.step.model, affordable_flops(length.seconds.value_or(kDefaultSeconds), environment),
-               environment.inputs);
+    pick_shape(settings.step, is_speedrun,
+               affordable_flops(length.seconds.value_or(kDefaultSeconds), environment), environment.inputs);
     if (inputs.teacher && !context)
       settings.step.model.context = std::min(*settings.step.model.context, inputs.teacher->config.context);
   }
+  if (is_speedrun) choose_speedrun_methods(settings, sampled_vocab(inputs));
   const ModelConfig model = settle_model(settings, inputs);
   const auto run_tokens = wanted_tokens(settings, model, picks_shape || length.seconds, environment);
   StepConfig step = resolve_batch(settings, model, run_tokens, environment);
@@ -242,6 +280,7 @@ StepConfig settle(RunRequest& settings, Environment environment) {
   const int64_t steps = fill(length.steps, std::clamp(wanted_steps, 1.0, as_real(kMostSteps)));
   length.epochs.reset();
   length.tokens.reset();
+  if (is_speedrun) choose_speedrun_schedule(settings);
   resolve_rate(settings.rate, steps, step, environment.inputs.pretrained.has_value());
   resolve_watch(settings.watch, steps, step);
   return step;

@@ -93,7 +93,7 @@ StepReport Run::update(const StepStats& stats, HealthState health, const Stopwat
                           .rate = rate,
                           .seconds = seconds,
                           .tokens_per_s = static_cast<double>(config_.step.tokens()) / seconds};
-  metrics_.step(report, cursor_.epochs());
+  metrics_.step(report, cursor_.epochs(), config_);
   if (begins_to_diverge)
     metrics_.intervention(
         step_, "diverging",

@@ -240,6 +240,13 @@ void warn_of_idle_settings(const RunRequest& request, const Environment& environ
   table.idle_if(
       {"base-weights"}, [&] { return config.step.model.lora && !environment.machine.traits.host_memory; },
       "on a GPU, [[precision]] decides their type");
+  table.idle_if(
+      {"sampled-softmax"},
+      [&] { return settled.step.update.sampled_softmax > 0 && !config.step.update.sampled_softmax; },
+      "the vocabulary is no larger than that");
+  table.idle_if(
+      {"embedding-lr-scale", "embedding-update"}, [&] { return config.step.model.is_frozen; },
+      "[[lora]] freezes the embeddings");
   table.idle_if({"collective-timeout"}, [&] { return environment.machine.ranks == 1; }, "there is one rank");
   table.warn_of_idle(given);
 }

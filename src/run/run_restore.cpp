@@ -64,7 +64,7 @@ Run::Run(RunSetup& setup, const RunClient& client)
       named_(folder_),
       metrics_(cluster_.rank() == 0 ? Metrics(monitor_options(setup, client), client.observer) : Metrics()),
       reference_(unless_stopped(named_([&] { return reference_losses(setup, interrupts_); }))),
-      trainer_(backend_, cluster_, config_.step),
+      trainer_(backend_, cluster_, config_.step, target_counts(setup.windows, config_.step)),
       memory_(backend_, setup.plan.memory.footprint),
       cursor_(setup.windows, config_.step, reference_.train),
       guards_(config_.guards, metrics_),
@@ -147,7 +147,9 @@ void Run::restore(const std::optional<Checkpoint>& checkpoint, const std::vector
                                   .has_new_mathematics = has_new_data || has_new_objective ||
                                                          !changed_mathematics(then, now).empty(),
                                   .has_new_order = has_new_order});
-  health_.restore(stored, !has_new_order && then.step.update.dropout == now.step.update.dropout,
+  health_.restore(stored,
+                  !has_new_order && then.step.update.dropout == now.step.update.dropout &&
+                      then.step.update.sampled_softmax == now.step.update.sampled_softmax,
                   has_new_data);
   best_loss_.restore(stored.validation);
   if (checkpoint && (has_new_data || has_new_rewards || then.watch.eval_tokens != now.watch.eval_tokens))

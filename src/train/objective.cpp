@@ -17,6 +17,16 @@ CrossEntropy cross_entropy_of(const Pass& pass, const ObjectiveInput& input) {
 
 }  // namespace
 
+std::vector<double> Objective::terms_by_sequence(const Batch& batch) const {
+  std::vector<double> terms;
+  terms.reserve(batch.sequences.size());
+  for (const Sequence& sequence : batch.sequences) {
+    const auto targets = std::span(batch.targets).subspan(sequence.begin, sequence.length);
+    terms.push_back(static_cast<double>(sequence.length - std::ranges::count(targets, kIgnoredTarget)));
+  }
+  return terms;
+}
+
 Buffer NextTokenObjective::differentiate(Pass& pass, const ObjectiveInput& input) const {
   return input.head.cross_entropy_backward(pass, cross_entropy_of(pass, input), input.scale);
 }
@@ -54,6 +64,13 @@ Buffer PreferenceObjective::differentiate(Pass& pass, const ObjectiveInput& inpu
   call.losses = token_losses;
   call.weights = weights;
   return input.head.cross_entropy_backward(pass, call, input.scale);
+}
+
+// Each of a pair's replies has half.
+std::vector<double> PreferenceObjective::terms_by_sequence(const Batch& batch) const {
+  std::vector<double> terms = Objective::terms_by_sequence(batch);
+  for (double& share : terms) share = share > 0 ? 0.5 : 0;
+  return terms;
 }
 
 std::vector<float> PreferenceObjective::score_pairs(Pass& pass, const ObjectiveInput& input) const {

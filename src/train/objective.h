@@ -18,6 +18,7 @@ struct ObjectiveInput {
   int64_t chunk_rows = 0;  // The most tokens whose logits may exist at a time.
   const Batch* batch = nullptr;
   std::span<double> figures;  // Optional. Each term adds to each of these.
+  int64_t step = 0;
 };
 
 // It takes its memory from the pass, so the planner's rehearsal measures it with the rest of the step.
@@ -32,6 +33,8 @@ class Objective {
 
   // How many terms the batch adds to the mean that is a step's loss.
   virtual int64_t terms_in(const Batch& batch) const { return batch.scored_tokens(); }
+  // Each sequence's part of those.
+  virtual std::vector<double> terms_by_sequence(const Batch& batch) const;
   // Other means over the terms, for the log.
   virtual std::vector<std::string> figure_names() const { return {}; }
 };
@@ -68,6 +71,7 @@ class PreferenceObjective final : public Objective {
   Buffer differentiate(Pass& pass, const ObjectiveInput& input) const override;
   void measure(Pass& pass, const ObjectiveInput& input) const override { score_pairs(pass, input); }
   int64_t terms_in(const Batch& batch) const override { return std::ssize(batch.pairs); }
+  std::vector<double> terms_by_sequence(const Batch& batch) const override;
   std::vector<std::string> figure_names() const override {
     return {"reward_chosen", "reward_rejected", "margin", "accuracy"};
   }

@@ -1,5 +1,7 @@
 #include "train/step_config.h"
 
+#include "model/transformer.h"
+
 namespace gptsmith {
 
 void UpdateSettings::declare(SettingTable& table) {
@@ -27,6 +29,29 @@ void UpdateSettings::declare(SettingTable& table) {
       .between(0, 0.999999)
       .shown_as("DECAY")
       .affects(mathematics);
+  table
+      .number("embedding-lr-scale", embedding_rate_scale,
+              "The token embedding's rate, as a multiple of [[lr]]")
+      .between(1e-3, 1e3)
+      .affects(mathematics)
+      .since_version(2);
+  table
+      .choice("embedding-update", embedding_update, {"dense", "lazy"},
+              "lazy skips the rows of the token embedding and the head that a step did not use")
+      .affects(mathematics)
+      .since_version(2);
+  table
+      .count("sampled-softmax", sampled_softmax,
+             "Train on the logits of this many tokens of the vocabulary a step; 0 for all")
+      .between(0, kMaxVocab)
+      .affects(mathematics)
+      .since_version(2);
+}
+
+double StepConfig::flops_per_token() const {
+  ModelConfig multiplied = model;
+  multiplied.vocab = update.sampled_softmax.value_or(model.vocab);
+  return Transformer(multiplied).training_flops_per_token(context);
 }
 
 }  // namespace gptsmith

@@ -12,6 +12,7 @@
 namespace gptsmith {
 
 enum class Algorithm : uint8_t { adamw, muon };
+enum class EmbeddingUpdate : uint8_t { dense, lazy };
 
 // How the weights are learned. A setting that is declared here reaches the step with no other change.
 struct UpdateSettings {
@@ -24,7 +25,10 @@ struct UpdateSettings {
   double clip = 1;  // 0 for none.
   double dropout = 0;
   std::optional<double> average_decay;
-  DType state = DType::f32;  // Of Adam's moments. It is declared with the settings of memory.
+  std::optional<double> embedding_rate_scale;
+  std::optional<EmbeddingUpdate> embedding_update;  // Of the token embedding and the head.
+  std::optional<int64_t> sampled_softmax;  // In a StepConfig, a multiple of 64 below the vocabulary's size.
+  DType state = DType::f32;                // Of Adam's moments. It is declared with the settings of memory.
 
   void declare(SettingTable& table);
 };
@@ -44,6 +48,8 @@ struct StepConfig {
   std::optional<ModelConfig> teacher;  // Frozen.
   FrozenType teacher_type;
   std::optional<double> dpo_beta;
+
+  double flops_per_token() const;  // Of the model's own products, forward and backward.
 
   // The most tokens in a sequence. A window of preferences has room for two.
   int64_t sequence_length() const { return dpo_beta ? context / 2 : context; }

@@ -2,6 +2,8 @@
 
 #include <numeric>
 
+#include "train/sampled_objective.h"
+
 namespace gptsmith {
 namespace {
 
@@ -16,11 +18,15 @@ std::optional<Weights> teacher_of(Backend& backend, const StepConfig& config) {
   return std::optional<Weights>(std::in_place, backend, *config.teacher, config.teacher_type);
 }
 
-std::unique_ptr<const Objective> objective_of(const StepConfig& config,
-                                              const std::optional<Weights>& teacher) {
+std::unique_ptr<const Objective> objective_of(const StepConfig& config, const std::optional<Weights>& teacher,
+                                              std::span<const int64_t> token_counts) {
   if (config.dpo_beta) return std::make_unique<PreferenceObjective>(*config.dpo_beta);
   if (teacher) return std::make_unique<DistillationObjective>(*teacher);
-  return std::make_unique<NextTokenObjective>();
+  if (!config.update.sampled_softmax) return std::make_unique<NextTokenObjective>();
+  std::vector<int64_t> counts(token_counts.begin(), token_counts.end());
+  counts.resize(config.model.vocab);
+  return std::make_unique<SampledObjective>(
+      TokenSampler(counts, *config.update.sampled_softmax, config.seed));
 }
 
 // `sums` has each lane's in turn. Like the gradient, they are added in lane order.
@@ -37,12 +43,13 @@ std::vector<std::pair<std::string, double>> mean_figures(const std::vector<std::
 
 }  // namespace
 
-Trainer::Trainer(Backend& backend, const Cluster& cluster, const StepConfig& config)
+Trainer::Trainer(Backend& backend, const Cluster& cluster, const StepConfig& config,
+                 std::span<const int64_t> token_counts)
     : backend_(backend),
       cluster_(cluster),
       config_(config),
       teacher_(teacher_of(backend, config)),
-      objective_(objective_of(config, teacher_)),
+      objective_(objective_of(config, teacher_, token_counts)),
       weights_(backend, config.model, config.frozen_type),
       gradients_(backend, cluster, weights_.table(), config.lanes),
       optimizer_(backend, cluster, weights_.table(), gradients_.shard(), config.update),
@@ -62,15 +69,18 @@ StepStats Trainer::compute(Arena& arena, const MemoryLayout& layout, int64_t ste
   std::optional<PackedWeights> for_this_step;
   std::optional<PackedWeights>& packed = config_.model.is_frozen ? packed_base_ : for_this_step;
   if (!packed) packed = pack_weights(arena, layout);
-  const std::vector<std::string> names = objective_->figure_names();
+  const std::vector<std::string> names = figure_names();
   std::vector<double> figures(config_.lanes * names.size());
+  std::vector<double> expert_load(config_.model.experts ? config_.model.layers * config_.model.experts->count
+                                                        : 0);
   double scored_tokens = 0;
   for (int64_t round = 0; round < gradients_.rounds(); ++round) {
     if (const auto lane = gradients_.lane_of(round, cluster_.rank())) {
       const MicroBatch first{.step = step,
                              .round = round,
                              .packed = &*packed,
-                             .figures = std::span(figures).subspan(*lane * names.size(), names.size())};
+                             .figures = std::span(figures).subspan(*lane * names.size(), names.size()),
+                             .expert_load = expert_load};
       scored_tokens += static_cast<double>(run_lane(arena, layout, first, *lane, reader));
     } else {
       for (auto group = std::ssize(weights_.table().groups()); group-- > 0;) gradients_.reduce(round, group);
@@ -84,18 +94,31 @@ StepStats Trainer::compute(Arena& arena, const MemoryLayout& layout, int64_t ste
   if (scored_tokens == 0) return {};
   const auto scored = static_cast<int64_t>(scored_tokens);
   if (!figures.empty()) cluster_.communicator.sum(figures);
+  if (!expert_load.empty()) cluster_.communicator.sum(expert_load);
   const auto [total, in_probe] = total_losses();
   return {.loss = total / scored_tokens,
           .norm = summary.norm * mean_correction(config_, scored),
           .scored_tokens = scored,
           .checksum = summary.checksum,
           .probe_sum = in_probe,
-          .figures = mean_figures(names, figures, scored_tokens)};
+          .figures = mean_figures(names, figures, scored_tokens),
+          .expert_load = std::move(expert_load)};
+}
+
+std::vector<std::string> Trainer::figure_names() const {
+  std::vector<std::string> names = objective_->figure_names();
+  if (config_.model.experts) names.emplace_back("balance_loss");
+  return names;
 }
 
 PackedWeights Trainer::pack_weights(Arena& arena, const MemoryLayout& layout) const {
   if (!layout.packs_weights) return {};
-  return {backend_, arena, weights_.table(), model(arena).context().weights, config_.int8_forward};
+  return {backend_,
+          arena,
+          weights_.table(),
+          model(arena).context().weights,
+          config_.int8_forward,
+          !config_.update.sampled_softmax};
 }
 
 // Gradient accumulation. Returns the number of the objective's terms.
@@ -121,27 +144,38 @@ void Trainer::run_micro_batch(Arena& arena, const MemoryLayout& layout, const Ba
   const Model bound = model(arena);
   const Transformer& transformer = bound.transformer();
   const DeviceBatch on_device(backend_, arena, batch);
+  std::optional<BalanceLoss> balance;
+  if (config_.model.experts)
+    balance.emplace(config_.model, batch.sequences, objective_->terms_by_sequence(batch));
   Pass pass(bound.context(), on_device,
             {.dropout = dropout_at(place),
              .gradients = &gradients_.lane(),
              .write = place.lane_window == 0 ? Write::overwrite : Write::accumulate,
              .int8_forward = config_.int8_forward,
-             .packed = place.packed});
+             .packed = place.packed,
+             .balance = balance ? &*balance : nullptr});
   Tape tape(transformer.blocks(), layout.recompute);
+  const float scale = 1 / static_cast<float>(config_.tokens());
 
   Buffer hidden = transformer.forward(pass, tape);
-  Buffer d_hidden =
-      objective_->differentiate(pass, {.head = transformer.head(),
-                                       .hidden = hidden,
-                                       .losses = losses_at(place.round, place.lane_window, batch.size()),
-                                       .scale = 1 / static_cast<float>(config_.tokens()),
-                                       .chunk_rows = layout.head_rows,
-                                       .batch = &batch,
-                                       .figures = place.figures});
+  Buffer d_hidden = objective_->differentiate(
+      pass,
+      {.head = transformer.head(),
+       .hidden = hidden,
+       .losses = losses_at(place.round, place.lane_window, batch.size()),
+       .scale = scale,
+       .chunk_rows = layout.head_rows,
+       .batch = &batch,
+       .figures = place.figures.first(std::min(place.figures.size(), objective_->figure_names().size())),
+       .step = place.step});
   hidden.reset();
+  if (balance) balance->prepare_backward(backend_, arena, on_device.rows, scale);
   transformer.backward(pass, tape, std::move(d_hidden), [&](int64_t group) {
     if (place.ends_lane) gradients_.reduce(place.round, group);
   });
+  if (!balance || place.figures.empty()) return;
+  place.figures.back() += balance->total(backend_);
+  std::ranges::transform(place.expert_load, balance->load(), place.expert_load.begin(), std::plus());
 }
 
 // The ranks share the windows out, and each window's sum comes from one rank.
@@ -171,7 +205,8 @@ void Trainer::run_probe_window(Arena& arena, const Batch& batch, const MicroBatc
                              .hidden = hidden,
                              .losses = losses_at(0, 0, batch.size()),
                              .chunk_rows = kHeadGranule,
-                             .batch = &batch});
+                             .batch = &batch,
+                             .step = place.step});
 }
 
 DropoutMasks Trainer::dropout_at(const MicroBatch& place) const {

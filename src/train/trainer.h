@@ -19,7 +19,8 @@ struct StepStats {
   int64_t scored_tokens = 0;  // Those terms. In DPO they are pairs.
   uint32_t checksum = 0;
   double probe_sum = 0;                                 // Of the losses in the probe windows.
-  std::vector<std::pair<std::string, double>> figures;  // The objective's other means.
+  std::vector<std::pair<std::string, double>> figures;  // The objective's other means, and the balance loss.
+  std::vector<double> expert_load;                      // [layers, experts]: how many tokens chose each.
 };
 
 struct ProbeLoss {
@@ -32,8 +33,10 @@ using WindowReader = std::function<void(int64_t index, Batch& batch, int64_t pla
 
 class Trainer {
  public:
-  // Allocates all that lasts from step to step. The weights start as zeros.
-  Trainer(Backend& backend, const Cluster& cluster, const StepConfig& config);
+  // Allocates all that lasts from step to step. The weights start as zeros. A sampled softmax draws by
+  // `token_counts`, or evenly without them.
+  Trainer(Backend& backend, const Cluster& cluster, const StepConfig& config,
+          std::span<const int64_t> token_counts = {});
 
   // Changes no weight or moment, so it can be repeated. It waits for the device once, at its end.
   StepStats compute(Arena& arena, const MemoryLayout& layout, int64_t step, const WindowReader& reader);
@@ -54,7 +57,8 @@ class Trainer {
     int64_t lane_window = 0;   // In the lane.
     bool ends_lane = true;
     const PackedWeights* packed = nullptr;
-    std::span<double> figures;  // The lane's sums.
+    std::span<double> figures;      // The lane's sums.
+    std::span<double> expert_load;  // The rank's.
   };
   PackedWeights pack_weights(Arena& arena, const MemoryLayout& layout) const;
   void run_micro_batch(Arena& arena, const MemoryLayout& layout, const Batch& batch, const MicroBatch& place);
@@ -74,6 +78,7 @@ class Trainer {
  private:
   int64_t run_lane(Arena& arena, const MemoryLayout& layout, MicroBatch place, int64_t lane,
                    const WindowReader& reader);
+  std::vector<std::string> figure_names() const;
   Tensor losses_at(int64_t round, int64_t lane_window, int64_t tokens) const;
   DropoutMasks dropout_at(const MicroBatch& place) const;
   // Over the whole step, and over its probe windows.

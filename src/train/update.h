@@ -19,10 +19,19 @@ struct Update {
   RandomStream rounding;
 };
 
+// How a rule treats a parameter.
+struct Treatment {
+  bool decays = false;
+  double rate_scale = 1;
+  bool is_lazy = false;  // As in AdamW.
+
+  bool operator==(const Treatment&) const = default;
+};
+
 // A part of a rank's shard that one rule updates alike.
 struct RulePart {
   OwnedRange range;
-  bool decays = false;
+  Treatment treatment;
   int64_t state_offset = 0;
 
   Tensor in_state(const Tensor& state) const { return state.slice(state_offset, range.length); }
@@ -34,12 +43,12 @@ struct RuleParts {
   int64_t size = 0;
 
   // Joins the range to the last part if it can, so that an update takes few operations.
-  void add(const OwnedRange& range, bool decays) {
+  void add(const OwnedRange& range, const Treatment& treatment) {
     if (range.length == 0) return;
-    if (!list.empty() && list.back().decays == decays && list.back().range.end() == range.begin) {
+    if (!list.empty() && list.back().treatment == treatment && list.back().range.end() == range.begin) {
       list.back().range.length += range.length;
     } else {
-      list.push_back({range, decays, size});
+      list.push_back({range, treatment, size});
     }
     size += range.length;
   }

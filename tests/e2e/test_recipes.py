@@ -32,7 +32,7 @@ def test_the_reference_recipe_has_the_published_settings():
     assert {settings[key] for key in ("eval-every", "eval-task-every", "sample-every")} == {250}
 
 
-@pytest.mark.parametrize("name", [path.stem for path in sorted(RECIPES.glob("shakespeare*.toml"))])
+@pytest.mark.parametrize("name", ["novels", "shakespeare", "shakespeare-nanogpt"])
 def test_a_small_recipe_learns(gptsmith, tiny_data, tmp_path, name):
     result = gptsmith.json(
         "train", "--config", recipe(name), "--data", tiny_data, "--out", tmp_path, "--stop-at", 20

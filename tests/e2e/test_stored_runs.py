@@ -22,6 +22,7 @@ def figures_of(lines):
         ("version-2", "--mix data=2 --mix shouted=1", 1e-4),
         ("version-2-int8", "--data data", 3e-2),
         ("version-2-qwen3", "--data data", 1e-4),
+        ("version-2-experts-sampled", "--data data", 1e-3),
         ("version-2-lora-dpo", "--data data", 1e-3),
     ],
 )

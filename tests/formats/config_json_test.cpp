@@ -37,6 +37,29 @@ TEST(ConfigJson, BothFormsOfRotaryPositionsReadAlikeAndSurviveSaving) {
   }
 }
 
+TEST(ConfigJson, MixturesHaveTheirOwnDefaultsAndRefusals) {
+  const ModelConfig mixtral = config_with("mixtral", R"("num_hidden_layers":2)");
+  EXPECT_EQ(
+      std::tuple(mixtral.kv_heads, mixtral.norm_epsilon, mixtral.rotary.value().theta, mixtral.mlp_width),
+      std::tuple(8, 1e-5F, 1e6, 14336));
+  EXPECT_EQ(mixtral.experts, (ExpertsConfig{8, 2, true}));
+  const ModelConfig qwen = config_with("qwen3_moe", R"("intermediate_size":5)");
+  EXPECT_EQ(std::tuple(qwen.kv_heads, qwen.head_size, qwen.mlp_width, qwen.experts.value().balance_weight),
+            std::tuple(4, 2, 768, 0.001));
+  EXPECT_EQ(qwen.experts, (ExpertsConfig{128, 8, false}));
+  for (const ModelConfig& config : {mixtral, qwen})
+    EXPECT_EQ(config_from_json(JsonValue::parse(config_json_text(config, {}), "config.json")), config);
+  for (const auto& [key, value] : {std::pair{"mlp_only_layers", "[0]"},
+                                   {"decoder_sparse_step", "2"},
+                                   {"router_jitter_noise", "0.1"},
+                                   {"num_experts_per_tok", "9"},
+                                   {"attention_bias", "true"},
+                                   {"sliding_window", "4096"}}) {
+    const std::string member = fmt::format(R"("{}":{})", key, value);
+    EXPECT_THAT(refusal([&] { config_with("mixtral", member); }), testing::HasSubstr(key));
+  }
+}
+
 TEST(ConfigJson, WhatWeLackIsRefusedByItsKey) {
   for (const auto& [members, key] : std::vector<std::pair<std::string, std::string>>{
            {R"("hidden_act":"gelu")", "hidden_act"},
@@ -54,7 +77,7 @@ TEST(ConfigJson, WhatWeLackIsRefusedByItsKey) {
            {R"("auto_map":{"AutoModel":"own.Model"})", "auto_map"},
            {R"("num_key_value_heads":5)", "num_key_value_heads"},
            {R"("head_dim":7)", "head_dim"}}) {
-    for (const char* type : {"llama", "qwen2", "qwen3"})
+    for (const char* type : {"llama", "qwen2", "qwen3", "mixtral", "qwen3_moe"})
       EXPECT_THAT(refusal([&, &members = members] { config_with(type, members); }), testing::HasSubstr(key));
   }
 }

@@ -224,6 +224,46 @@ TEST_F(Reference, HeadLossGradientsWithWeightsOrATeacher) {
   }
 }
 
+TEST_F(Reference, SampledSoftmaxGradients) {
+  HeadLoss op{.hidden = random(3, 4),
+              .token_table = random(64, 4),
+              .vocab = 6,
+              .targets = integers({6, kIgnoredTarget, 2}),
+              .logits = zeros(3, 64),
+              .losses = zeros(3, 1),
+              .scale = 1,
+              .sample = {.log_weights = random(1, 6), .target_logits = random(3, 1)}};
+  const Loss loss{{op}, op.losses, hold(Matrix(3, 1, 1))};
+  op.d_hidden = random(3, 4);
+  op.d_token_table = random(64, 4);
+  op.sample.d_target_logits = random(3, 1);
+  run(op);
+  EXPECT_EQ(gradient_failure(loss, op.hidden, op.d_hidden), "");
+  EXPECT_EQ(gradient_failure(loss, op.token_table, op.d_token_table), "");
+  EXPECT_EQ(gradient_failure(loss, op.sample.target_logits, op.sample.d_target_logits), "");
+}
+
+TEST_F(Reference, RoutingGradients) {
+  for (const bool renormalizes : {false, true}) {
+    const Route route{random(3, 5), renormalizes, integers(std::vector<int32_t>(6)).view(0, 3, 2),
+                      zeros(3, 2)};
+    const MixRows mix{
+        .rows = random(5, 4), .indices = route.chosen, .weights = route.weights, .out = zeros(3, 4)};
+    const DotRows dots{random(3, 4), mix.rows, route.chosen, zeros(3, 2)};
+    RouteBackward backward{route.scores, renormalizes, route.chosen, dots.out, random(3, 5), 0,
+                           zeros(3, 1),  zeros(3, 5)};
+    for (const Operation& op : std::vector<Operation>{route, dots, backward}) run(op);
+    EXPECT_EQ(gradient_failure({{route, mix}, mix.out, dots.input}, route.scores, backward.d_scores), "");
+
+    const Loss balance{{Zero{backward.balance}, backward}, backward.balance, hold(Matrix(3, 1, 0.5))};
+    backward.d_weights = zeros(3, 2);
+    backward.balance_scale = 0.5F;
+    backward.d_scores = zeros(3, 5);
+    run(backward);
+    EXPECT_EQ(gradient_failure(balance, route.scores, backward.d_scores), "");
+  }
+}
+
 TEST_F(Reference, PrefixesAndTheCacheEqualOneSequence) {
   const std::vector<Sequence> whole = {{0, 7}};
   const std::vector<Sequence> continued = {{0, 3}, {3, 4, 0, 3}};

@@ -169,6 +169,25 @@ TEST_F(Validation, CoversEveryTensorOfEveryOperation) {
                  &HeadLoss::d_token_table);
   expect_checked(GatherRows{x, integers(3), activations(3, 8)}, &GatherRows::input, &GatherRows::indices,
                  &GatherRows::out);
+  const Tensor chosen{nullptr, DType::i32, 6, 2};
+  expect_checked(MixRows{weights(50, 8), chosen, floats(6, 2), x, x}, &MixRows::rows, &MixRows::indices,
+                 &MixRows::weights, &MixRows::residual, &MixRows::out);
+  expect_checked(DotRows{x, activations(3, 8), chosen, floats(6, 2)}, &DotRows::input, &DotRows::rows,
+                 &DotRows::indices, &DotRows::out);
+  expect_checked(Route{activations(6, 2), true, chosen, floats(6, 2)}, &Route::chosen, &Route::weights);
+  EXPECT_THAT(failure_of(Route{activations(6, 1), true, chosen, floats(6, 2)}),
+              testing::HasSubstr("chosen is i32 [6, 2], and must be i32 [6, 1]"));
+  expect_checked(RouteBackward{y, true, chosen, floats(6, 2), floats(6, 5), 1, floats(6, 1), y},
+                 &RouteBackward::scores, &RouteBackward::chosen, &RouteBackward::d_weights,
+                 &RouteBackward::pressure, &RouteBackward::balance, &RouteBackward::d_scores);
+  HeadLoss sampled = sound_head_loss();
+  sampled.predictions = {};
+  const SampledSoftmax sample{floats(1, 50), floats(6, 1), floats(6, 1)};
+  EXPECT_EQ(failure_with(sampled, &HeadLoss::sample, sample), "");
+  EXPECT_THAT(failure_with(sampled, &HeadLoss::sample, {sample.log_weights, sample.target_logits}),
+              testing::HasSubstr("sample.d_target_logits is absent"));
+  EXPECT_THAT(failure_with(sampled, &HeadLoss::sample, {floats(1, 64), floats(6, 1), floats(6, 1)}),
+              testing::HasSubstr("sample.log_weights is f32 [1, 64]"));
   expect_checked(Summarize{floats(2, kSummaryBlock), floats(2, 1), integers(2)}, &Summarize::values,
                  &Summarize::sum_squares, &Summarize::checksums);
   expect_checked(sound_adamw(), &AdamW::weights, &AdamW::gradients, &AdamW::first_moment,

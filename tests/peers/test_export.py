@@ -12,11 +12,12 @@ import gguf
 import numpy as np
 import pytest
 import torch
-from peers.tiny_models import VARIANTS, save_random_model
+from peers.tiny_models import MIXTURES, VARIANTS, save_random_model
 from safetensors.numpy import load_file
 from transformers import AutoModelForCausalLM, AutoTokenizer
 
 PROMPT = "The lighthouse keeper wasn't  sure: in 1887, the café"
+RANDOM = VARIANTS | {name: MIXTURES[name] for name in ("mixtral", "qwen3-moe")}
 GREEDY = ("--temperature", 0, "--device", "cpu", "--precision", "fp32")
 
 
@@ -72,15 +73,15 @@ def assistant(request, gptsmith, tmp_path_factory):
     return folder / "run"
 
 
-@pytest.mark.parametrize("name", ["openai-community/gpt2", "HuggingFaceTB/SmolLM2-135M", *VARIANTS])
+@pytest.mark.parametrize("name", ["openai-community/gpt2", "HuggingFaceTB/SmolLM2-135M", *RANDOM])
 def test_llama_cpp_gives_our_greedy_tokens(gptsmith, llama, hub_model, tmp_path, name):
-    folder = save_random_model(tmp_path / name, **VARIANTS[name]) if name in VARIANTS else hub_model(name)
+    folder = save_random_model(tmp_path / name, **RANDOM[name]) if name in RANDOM else hub_model(name)
     gptsmith("export", folder, "--out", tmp_path / "model.gguf", "--format", "gguf")
     ours = gptsmith.json("sample", folder, "--prompt", PROMPT, "--tokens", 64, *GREEDY)["samples"][0]["ids"]
     theirs = llama(tmp_path / "model.gguf", "/completion", prompt=PROMPT, n_predict=64, return_tokens=True)
     assert len(theirs["tokens"]) >= 16  # It stops at a token that ends a text.
     assert theirs["tokens"] == ours[: len(theirs["tokens"])]
-    assert len(theirs["tokens"]) == 64 or name in VARIANTS
+    assert len(theirs["tokens"]) == 64 or name in RANDOM
     (tmp_path / "model.gguf").unlink()
 
 

@@ -111,3 +111,12 @@ VARIANTS = {
     },
     "qwen3": {"model_type": "qwen3", "head_dim": 18, "num_key_value_heads": 3, "rope_parameters": YARN},
 }
+
+# transformers' grouped products need widths that are multiples of 4.
+EXPERTS = {"intermediate_size": 68, "num_experts_per_tok": 2, "router_aux_loss_coef": 0.3, "head_dim": 10}
+QWEN_EXPERTS = EXPERTS | {"model_type": "qwen3_moe", "num_experts": 7, "moe_intermediate_size": 20}
+MIXTURES = {
+    "mixtral": EXPERTS | {"model_type": "mixtral", "num_local_experts": 5, "tie_word_embeddings": True},
+    "qwen3-moe": QWEN_EXPERTS | {"norm_topk_prob": True, "num_experts_per_tok": 3},
+    "qwen3-moe-raw-weights": QWEN_EXPERTS | {"attention_bias": True},  # llama.cpp cannot run this one.
+}

@@ -36,6 +36,19 @@ TEST(Resolve, TheSettledRequestGivesTheSameRunOnAnotherMachine) {
   EXPECT_EQ(settings_text(picked_for(100'000'000, 64, here.settled).settled), settings_text(here.settled));
 }
 
+TEST(Resolve, APickedQwen3GetsTheSpeedrunMethodsAndKeepsThem) {
+  const auto resolved = [](const RunRequest& request, int threads) {
+    return resolve(request, {{50257, 5'000'000}, {.traits = {.usual_flops = 1e11}, .threads = threads}});
+  };
+  const RunConfig config =
+      resolved({.length = {.seconds = 120}, .step = {.model = {.architecture = Architecture::qwen3}}}, 2);
+  EXPECT_EQ(std::tuple(config.step.model.layers, config.step.model.width, config.step.tokens()),
+            std::tuple(3, 128, 2048));
+  EXPECT_EQ(config.step.update.sampled_softmax, 2048);
+  EXPECT_EQ(config.schedule.peak, 0.006);
+  EXPECT_EQ(settings_text(resolved(config.settled, 64).settled), settings_text(config.settled));
+}
+
 TEST(RunRequest, EverySettingDeclaresItsEffect) {
   RunRequest request;
   SettingTable table;

@@ -38,6 +38,7 @@ void add_row_cases(Cases& cases);        // Embeddings, norms, GELU, dropout, ga
 void add_product_cases(Cases& cases);    // Linear layers and the head.
 void add_attention_cases(Cases& cases);  // Forward, backward and cached.
 void add_tuning_cases(Cases& cases);     // Frozen weights, adapters, weighted tokens and teachers.
+void add_sparse_cases(Cases& cases);     // Routing to experts, and the sampled softmax.
 void add_update_cases(Cases& cases);     // The optimizer, and other work on flat buffers.
 
 }  // namespace gptsmith::test

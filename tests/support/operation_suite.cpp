@@ -60,6 +60,7 @@ std::vector<CaseResult> run_operation_suite(Backend& backend, const SuiteOptions
   add_product_cases(cases);
   add_attention_cases(cases);
   add_tuning_cases(cases);
+  add_sparse_cases(cases);
   add_update_cases(cases);
 
   std::vector<CaseResult> results;

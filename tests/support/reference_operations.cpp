@@ -236,6 +236,7 @@ void compute(const Logits& op) {
 // With q the softmax, and p a teacher's or one at the target: loss = sum(p (log p - log q)), d_logits = q -
 // p.
 void compute(const HeadLoss& op) {
+  if (op.sample.log_weights) return compute_sampled(op);
   const Matrix logits = all_logits(op.hidden, op.token_table, op.vocab);
   const Matrix log_q = log_softmax(logits);
   const Matrix log_p =
@@ -286,6 +287,8 @@ void compute(const AdamW& op) {
   const Matrix gradients = load_matrix(op.gradients);
   const double rate = op.rate;
   for (int64_t e = 0; e < w.count(); ++e) {
+    const auto granule = std::span(gradients.values).subspan(e - e % kUpdateGranule, kUpdateGranule);
+    if (op.is_lazy && std::ranges::count(granule, 0.0) == kUpdateGranule) continue;
     const double g = op.gradient_scale * gradients[e];
     m[e] = op.beta1 * m[e] + (1.0 - op.beta1) * g;
     v[e] = op.beta2 * v[e] + (1.0 - op.beta2) * g * g;

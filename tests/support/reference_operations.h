@@ -5,6 +5,8 @@
 
 namespace gptsmith::test {
 
+void compute_sampled(const HeadLoss& op);  // What compute() does where there is a sample.
+
 void compute(const Embed& op);
 void compute(const EmbedBackward& op);
 void compute(const LayerNorm& op);
@@ -26,6 +28,10 @@ void compute(const CachedAttention& op);
 void compute(const Logits& op);
 void compute(const HeadLoss& op);
 void compute(const GatherRows& op);
+void compute(const MixRows& op);
+void compute(const DotRows& op);
+void compute(const Route& op);
+void compute(const RouteBackward& op);
 void compute(const Summarize& op);
 void compute(const AdamW& op);
 void compute(const Multiply& op);

@@ -1,6 +1,9 @@
 // A real trainer on the CPU, on rows made up from their index.
 #pragma once
 
+#include <cmath>
+#include <numeric>
+
 #include "backend/cpu/cpu_backend.h"
 #include "plan/estimator.h"
 #include "plan/recompute.h"
@@ -64,6 +67,24 @@ class SmallRun {
   std::vector<float> train(int64_t steps) {
     for (int64_t step = 0; step < steps; ++step) trainer_.apply(compute(step), step, 1e-3);
     return weights();
+  }
+
+  // The slope of the first step's loss along its gradient, over the norm that it reports.
+  double slope_over_norm() {
+    const double norm = compute(0).norm;
+    const std::vector<float> start = weights();
+    const std::vector<float> direction = gradients();
+    const double length =
+        std::sqrt(std::inner_product(direction.begin(), direction.end(), direction.begin(), 0.0));
+    const auto loss_at = [&](double distance) {
+      auto* const moved = trainer_.weights().master().as<float>();
+      for (size_t i = 0; i < start.size(); ++i)
+        moved[i] = static_cast<float>(start[i] + distance * direction[i] / length);
+      return compute(0).loss;
+    };
+    const double slope = (loss_at(1e-3) - loss_at(-1e-3)) / 2e-3;
+    loss_at(0);
+    return slope / norm;
   }
 
   std::vector<float> weights() const { return floats_of(trainer_.weights().master()); }

@@ -90,6 +90,22 @@ void check_adamw(Trial& t, int64_t count, double scale) {
                       rounded_with_noise(t, full, full.second_moment, 1));
 }
 
+// Of every three granules, one has no gradient, and one has it in a single element.
+void check_lazy_adamw(Trial& t, int64_t count) {
+  OptimizerState state(t, count, 0.1);
+  for (int64_t e = 0; e < count; ++e) {
+    const int64_t kind = e / kUpdateGranule % 3;
+    if (kind == 0 || (kind == 1 && e % kUpdateGranule != 61)) state.gradients[e] = e % 2 == 0 ? 0.0 : -0.0;
+  }
+  AdamW op = state.step(t, DType::f32);
+  op.is_lazy = true;
+  t.run(op);
+  t.record("weights", op.weights, Accuracy::elementwise);
+  t.record("first_moment", op.first_moment, Accuracy::elementwise);
+  t.record("second_moment", op.second_moment, Accuracy::elementwise);
+  t.record("an idle granule", op.weights.slice(0, kUpdateGranule), Accuracy::exact);
+}
+
 void check_summarize(Trial& t, int64_t rows) {
   const auto summarize = [&](const ConstTensor& values) {
     const Summarize op{.values = values,
@@ -186,6 +202,7 @@ void add_update_cases(Cases& cases) {
   for (const int64_t count : cases.shapes<int64_t>({192}, {70016})) {
     cases.add(fmt::format("AdamW {}", count), [=](Trial& t) { check_adamw(t, count, 0.1); });
   }
+  cases.add("AdamW, lazy", [](Trial& t) { check_lazy_adamw(t, 41 * kUpdateGranule); });
   // Gradients as small as epsilon show where it is added.
   cases.add("AdamW with tiny gradients", [](Trial& t) { check_adamw(t, 128, 1e-8); });
   for (const int64_t rows : cases.shapes<int64_t>({2}, {37})) {

@@ -138,18 +138,7 @@ TEST(Trainer, TheGradientIsTheSlopeOfTheLoss) {
   shape.update.dropout = 0.3;
   SmallRun run(shape, layout_of(shape, 3, "full"));
   run.scored = [](int64_t row) { return 3 * row; };
-  const double norm = run.compute(0).norm;
-  const std::vector<float> start = run.weights();
-  const std::vector<float> direction = run.gradients();
-  const double length =
-      std::sqrt(std::inner_product(direction.begin(), direction.end(), direction.begin(), 0.0));
-  const auto loss_at = [&](double distance) {
-    auto* const weights = run.trainer().weights().master().as<float>();
-    for (size_t i = 0; i < start.size(); ++i)
-      weights[i] = static_cast<float>(start[i] + distance * direction[i] / length);
-    return run.compute(0).loss;
-  };
-  EXPECT_NEAR((loss_at(1e-3) - loss_at(-1e-3)) / 2e-3 / norm, 1, 1e-3);
+  EXPECT_NEAR(run.slope_over_norm(), 1, 1e-3);
 }
 
 TEST(Trainer, AStepWithNothingScoredChangesNothing) {

@@ -99,7 +99,7 @@ def cpu(session: Session) -> Iterable[Row]:
 
 
 def methods(session: Session) -> Iterable[Row]:
-    """The newer architectures, LoRA, DPO and distillation, against the CPU and across a resume."""
+    """The newer architectures and ways of training, against the CPU and across a resume."""
     base, pairs = session.folder / "base", session.folder / "pairs"
     llama = [*SMALL, "--arch", "llama", "--kv-heads", 1]
     session.gptsmith(*session.training("base", "text", *llama, "--steps", 20), device="cpu")
@@ -121,6 +121,9 @@ def methods(session: Session) -> Iterable[Row]:
     runs = {
         "Llama": ["text", *llama],
         "Qwen3": ["text", *llama, "--arch", "qwen3"],
+        # With all active, no rounding can send a token to another expert than on the CPU.
+        "experts": ["text", *llama, "--experts", 3, "--active-experts", 3],
+        "sampled softmax": ["text", *llama, "--sampled-softmax", 64, "--embedding-update", "lazy"],
         "LoRA": ["text", *tuning, "--lora", 8],
         "DPO": ["pairs", *tuning],
         "distillation": ["text", *SMALL, "--teacher", base],

@@ -84,7 +84,7 @@ Json measure_steps(Runtime& runtime, const BenchmarkRequest& request, const Stop
       description.device == "cpu" ? std::optional(measure_cpu_limits(runtime.threads())) : std::nullopt;
   const double step_seconds = median_of(timings.step_seconds);
   const double tokens_per_s = static_cast<double>(shape.tokens()) / step_seconds;
-  const double flops = tokens_per_s * Transformer(shape.model).training_flops_per_token(shape.context);
+  const double flops = tokens_per_s * shape.flops_per_token();
   Json result = {{"step_s", step_seconds},
                  {"tokens_per_s", tokens_per_s},
                  {"gflops", flops / 1e9},

@@ -54,8 +54,7 @@ DashboardFacts dashboard_facts(const RunPlan& plan, const Runtime& runtime) {
   DashboardFacts facts{.steps = plan.config.schedule.steps, .memory_bytes = plan.memory.total_bytes()};
   if (const auto peak =
           is_live_terminal() ? peak_flops(runtime.backend(), runtime.threads()) : std::nullopt) {
-    facts.peak_tokens_per_s =
-        *peak * plan.machine.ranks / Transformer(step.model).training_flops_per_token(step.context);
+    facts.peak_tokens_per_s = *peak * plan.machine.ranks / step.flops_per_token();
     facts.peak_name = plan.machine.traits.host_memory ? "fp32 peak" : "peak";
   }
   return facts;

@@ -84,13 +84,18 @@ struct TinyRun {
   Recompute recompute = Recompute::none;
   Algorithm algorithm = Algorithm::adamw;
   ModelConfig model = {.layers = 2, .heads = 2, .width = 16, .context = window, .vocab = 65};
+  std::optional<int64_t> sampled_softmax;
 
   TrainedModel on(Backend& backend, const Cluster& cluster) const {
-    const StepConfig shape{.model = model,
-                           .context = window,
-                           .windows = 2,
-                           .lanes = 2,
-                           .update = {.algorithm = algorithm, .dropout = 0.1}};
+    const StepConfig shape{
+        .model = model,
+        .context = window,
+        .windows = 2,
+        .lanes = 2,
+        .update = {.algorithm = algorithm,
+                   .dropout = 0.1,
+                   .embedding_update = sampled_softmax ? EmbeddingUpdate::lazy : EmbeddingUpdate::dense,
+                   .sampled_softmax = sampled_softmax}};
     const MemoryLayout layout{.recompute = {recompute, recompute}};
     Trainer trainer(backend, cluster, shape);
     trainer.weights().initialize(backend, 1, 1);
@@ -167,6 +172,22 @@ TEST_P(GpuTraining, LlamaAndQwenMatchTheCpuAndKeepTheirBits) {
     Pair().run(GetParam().precision, 60,
                [&](Backend& gpu, const Cluster& cluster) { expect_same_bits(run.on(gpu, cluster), alone); });
   }
+}
+
+// In bf16 a near tie could go to another expert than on the CPU, so there all are active.
+TEST_P(GpuTraining, ExpertsAndASampledSoftmaxMatchTheCpuAndKeepTheirBits) {
+  TinyRun run{.steps = 2, .sampled_softmax = 64};
+  run.model = run.model.as(Architecture::qwen3);
+  run.model.vocab = 200;
+  run.model.has_tied_head = false;
+  run.model.experts = {.count = 3, .active = GetParam().precision == Precision::fp32 ? 2 : 3};
+  const TrainedModel expected = run.on(*cpu::make_backend({.threads = 1, .precision = Precision::fp32}));
+  const TrainedModel alone = run.on(*cuda::make_backend({.precision = GetParam().precision}));
+  EXPECT_EQ(compare(alone.losses, expected.losses, GetParam().loss).failure, "");
+  EXPECT_EQ(compare(alone.first_gradient, expected.first_gradient, GetParam().gradient).failure, "");
+  run.recompute = Recompute::full;
+  Pair().run(GetParam().precision, 60,
+             [&](Backend& gpu, const Cluster& cluster) { expect_same_bits(run.on(gpu, cluster), alone); });
 }
 
 INSTANTIATE_TEST_SUITE_P(, GpuTraining,

@@ -52,5 +52,32 @@ void run(Context& context, const GatherRows& op) {
   });
 }
 
+void run(Context& context, const MixRows& op) {
+  const int64_t terms = op.terms();
+  for_each_row(context, op.out, [&](int64_t row) {
+    const int32_t* const indices = op.indices ? op.indices.as<int32_t>() + row * terms : nullptr;
+    const float* const weights = op.weights ? floats_at(op.weights, row) : nullptr;
+    const Row out = row_at(op.out, row);
+    const ConstRow residual = row_at(op.residual ? op.residual : op.out, row);
+    for_each_vector(op.out.columns, [&](SimdLanes at) GPTSMITH_INLINE {
+      Floats sum = op.residual ? at.read(residual) : zeros();
+      for (int64_t term = 0; term < terms; ++term) {
+        sum = hn::MulAdd(splat(weights != nullptr ? weights[term] : 1),
+                         at.read(row_at(op.rows, indices != nullptr ? indices[term] : row)), sum);
+      }
+      at.write(out, sum);
+    });
+  });
+}
+
+void run(Context& context, const DotRows& op) {
+  for_each_row(context, op.input, [&](int64_t row) {
+    for (int64_t at = row * op.out.columns; at < (row + 1) * op.out.columns; ++at) {
+      op.out.as<float>()[at] =
+          dot(row_at(op.input, row), row_at(op.rows, op.indices.as<int32_t>()[at]), op.input.columns);
+    }
+  });
+}
+
 }  // namespace gptsmith::cpu::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();

@@ -11,6 +11,8 @@
 //   d_hidden = d_logits (table - c)                           since a token's d_logits sum to zero
 //   d_table  = d_logits' (hidden - m) + (the column sums of d_logits) m
 //
+// In a sampled softmax the target's logit comes from outside, and its gradient goes back there.
+//
 // Scoring is not centred, because there a token's loss must not depend on the rest of the batch.
 #include "backend/cpu/kernels/kernels.h"
 #include "backend/cpu/kernels/matmul.h"
@@ -68,7 +70,7 @@ class ChunkedHead {
     }
     if (!op_.d_token_table) return;
     if (is_centred() && count_ > 0) add_mean_terms();
-    add_target_terms();
+    if (!is_sampled()) add_target_terms();
     const int64_t written = count_ > 0 ? op_.vocab : 0;
     if (op_.write == Write::overwrite)
       HWY_NAMESPACE::run(context_,
@@ -77,6 +79,7 @@ class ChunkedHead {
 
  private:
   bool is_centred() const { return static_cast<bool>(hidden_mean_); }
+  bool is_sampled() const { return static_cast<bool>(op_.sample.log_weights); }
   int64_t token_at(int64_t index) const { return tokens_.as<int32_t>()[index]; }
   int32_t target_of(int64_t token) const { return op_.targets.as<int32_t>()[token]; }
   ExactEntry& exact_entry(int64_t token) const { return exact_.as<ExactEntry>()[token]; }
@@ -93,6 +96,7 @@ class ChunkedHead {
           continue;
         }
         op_.losses.as<float>()[token] = 0;
+        if (op_.sample.d_target_logits) op_.sample.d_target_logits.as<float>()[token] = 0;
         if (op_.d_hidden)
           std::memset(row_at(op_.d_hidden, token).data, 0,
                       static_cast<size_t>(bytes_of(op_.d_hidden.dtype, width_)));
@@ -114,6 +118,7 @@ class ChunkedHead {
         sum = hn::MulAdd(at.read(values) - at.read(table_mean), at.read(hidden_mean), sum);
       });
       mean_logits_.as<float>()[row] = sum_of(sum);
+      if (is_sampled()) mean_logits_.as<float>()[row] += op_.sample.log_weights.as<float>()[row];
     });
   }
 
@@ -138,7 +143,7 @@ class ChunkedHead {
                         .out = logits,
                         .rounding = rounding_of_logits(op_.allows_int8),
                         .packed_right = packed_.forward,
-                        .start = mean_logits_});
+                        .start = is_centred() ? mean_logits_ : op_.sample.log_weights});
     if (teacher_rows_) {
       multiply(context_, {.left = {teacher_rows_, Lines::rows},
                           .right = {op_.teacher_table, Lines::rows},
@@ -150,10 +155,19 @@ class ChunkedHead {
     for_each_row(context_, logits, [&](int64_t row) {
       const int64_t token = token_at(chunk.first + row);
       const Tensor own = logits.slice_rows(row, 1);
+      if (is_sampled()) return score_sampled(token, own);
       exact_entry(token) = teacher_rows_
                                ? distil_token(op_, token, own, op_.teacher_logits.slice_rows(row, 1))
                                : score_token(op_, token, own);
     });
+  }
+
+  void score_sampled(int64_t token, const Tensor& logits) const {
+    const float dropped = is_centred() ? dot(row_at(op_.hidden, token), table_mean_, width_) : 0;
+    const float d_logit =
+        score_sampled_token(op_, token, logits, op_.sample.target_logits.as<float>()[token] - dropped);
+    exact_entry(token) = {.gradient = d_logit};
+    if (op_.d_hidden) op_.sample.d_target_logits.as<float>()[token] = d_logit;
   }
 
   void multiply_table_gradient(Range chunk) const {
@@ -185,6 +199,7 @@ class ChunkedHead {
       const auto [column, d_logit] = exact_entry(token);
       const Row gradient = row_at(rows_, row);
       if (is_centred()) add_scaled(table_mean_, -d_logit, gradient, width_);
+      if (is_sampled()) return copy_row(gradient, row_at(op_.d_hidden, token), width_);
       add(gradient, row_at(op_.token_table, column), d_logit, row_at(op_.d_hidden, token), width_);
     });
   }

@@ -74,7 +74,7 @@ void run(Context& context, const PackWeight& op) {
 }
 
 void run(Context& context, const Linear& op) {
-  multiply_by_weights(
+  (op.is_part ? multiply : multiply_by_weights)(
       context, {.left = {op.input, Lines::rows},
                 .right = by_output(op.weight, op.layout),
                 .rows = op.input.rows,

@@ -23,6 +23,12 @@ HWY_INLINE void store_stochastically(Floats values, Ints noise, uint16_t* target
   store_high_halves(round_to_bf16(values, hn::And(noise, hn::Set(kInts, 0xFFFF))), target);
 }
 
+HWY_INLINE bool is_zero_granule(const float* values) {
+  Ints bits = hn::Zero(kInts);
+  for (int64_t i = 0; i < kUpdateGranule; i += kSimdLanes) bits = hn::Or(bits, bits_of(load(values + i)));
+  return hn::AllTrue(kInts, hn::ShiftLeft<1>(bits) == hn::Zero(kInts));  // Whatever the signs.
+}
+
 // The loop uses locals only, so that the compiler need not read `op` again after each store.
 void update_stretch(const AdamW& op, int64_t first, int64_t length) {
   float* const weights = op.weights.as<float>();
@@ -62,8 +68,12 @@ void update_stretch(const AdamW& op, int64_t first, int64_t length) {
 }  // namespace
 
 void run(Context& context, const AdamW& op) {
-  for_each_stretch(context, op.weights,
-                   [&](int64_t first, int64_t length) { update_stretch(op, first, length); });
+  for_each_stretch(context, op.weights, [&](int64_t first, int64_t length) {
+    if (!op.is_lazy) return update_stretch(op, first, length);
+    for (int64_t granule = first; granule < first + length; granule += kUpdateGranule) {
+      if (!is_zero_granule(op.gradients.as<float>() + granule)) update_stretch(op, granule, kUpdateGranule);
+    }
+  });
 }
 
 // The squares are summed in ranges of one length, so that threads do not affect their order.

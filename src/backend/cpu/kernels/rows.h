@@ -29,6 +29,17 @@ HWY_INLINE void copy_padded(ConstRow source, int64_t length, float* target, int6
   if (length < padded_length) fill(target + length, padded_length - length, 0);
 }
 
+HWY_INLINE float value_at(ConstRow row, int64_t column) {
+  return hn::GetLane(SimdLanes{column, 1}.read(row));
+}
+
+HWY_INLINE float dot(ConstRow first, ConstRow second, int64_t length) {
+  Floats sum = zeros();
+  for_each_vector(
+      length, [&](SimdLanes at) GPTSMITH_INLINE { sum = hn::MulAdd(at.read(first), at.read(second), sum); });
+  return sum_of(sum);
+}
+
 // target = first + weight second
 void add(ConstRow first, ConstRow second, float weight, Row target, int64_t length);
 // target += weight source

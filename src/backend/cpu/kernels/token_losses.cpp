@@ -3,15 +3,13 @@
 
 #include <cmath>
 
-#include "backend/cpu/kernels/functions.h"
+#include "backend/cpu/kernels/rows.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace gptsmith::cpu::HWY_NAMESPACE {
 namespace {
 
 constexpr int64_t kRange = 1024;  // In one long fp32 sum, the many small terms would be lost.
-
-float value_at(ConstRow row, int64_t column) { return hn::GetLane(SimdLanes{column, 1}.read(row)); }
 
 float largest_logit(ConstRow logits, int64_t vocab) {
   Floats largest = splat(-kInfinity);
@@ -69,6 +67,18 @@ ExactEntry score_token(const HeadLoss& op, int64_t token, const Tensor& logits) 
                     [&](SimdLanes at) GPTSMITH_INLINE { at.write(logits, at.read(logits) * factor); });
   }
   return {target, -scale * others / total};
+}
+
+float score_sampled_token(const HeadLoss& op, int64_t token, const Tensor& logits, float target_logit) {
+  const int32_t target = op.targets.as<int32_t>()[token];
+  if (target < op.vocab) SimdLanes{target, 1}.write(logits, splat(-kInfinity));
+  const float largest = std::max(largest_logit(logits, op.vocab), target_logit);
+  const float margin = target_logit - largest;
+  const float others = exponentiate(logits, op.vocab, largest);
+  const float total = others + std::exp(margin);
+  op.losses.as<float>()[token] = margin == 0 ? std::log1p(others) : std::log(total) - margin;
+  if (op.d_hidden) scale_row(logits, op.scale / total, logits, op.vocab);
+  return -op.scale * others / total;
 }
 
 // With p the teacher's softmax and q the model's:  loss = sum(p (log p - log q))      d_logits = scale (q -

@@ -13,8 +13,10 @@ struct ExactEntry {
   float gradient = 0;
 };
 
-// Both write op.losses[token].
+// All write op.losses[token].
 ExactEntry score_token(const HeadLoss& op, int64_t token, const Tensor& logits);
+// The logits have their weights added. Returns the gradient of the target's logit.
+float score_sampled_token(const HeadLoss& op, int64_t token, const Tensor& logits, float target_logit);
 // It spoils the teacher's logits.
 ExactEntry distil_token(const HeadLoss& op, int64_t token, const Tensor& logits,
                         const Tensor& teacher_logits);

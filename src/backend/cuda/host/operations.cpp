@@ -141,7 +141,9 @@ void GpuBackend::enqueue(const HeadLoss& op) {
                         .to_gradient = static_cast<bool>(op.d_hidden),
                         .scale = op.scale,
                         .weights = part_of(op.weights),
-                        .teacher_logits = teacher_logits});
+                        .teacher_logits = teacher_logits,
+                        .sample = {op.sample.log_weights, part_of(op.sample.target_logits),
+                                   part_of(op.sample.d_target_logits)}});
     if (!op.d_hidden) continue;
     launch(Product{.left = logits, .right = op.token_table, .out = op.d_hidden.slice_rows(first, rows)});
     if (!op.d_token_table) continue;

@@ -1,4 +1,5 @@
-// Softmax cross-entropy and the divergence from a teacher, with a block for each row of logits.
+// Softmax cross-entropy, whole or sampled, and the divergence from a teacher, with a block for each row of
+// logits.
 #include "backend/cuda/kernels/common.cuh"
 
 namespace gptsmith::cuda::kernels {
@@ -137,12 +138,54 @@ __global__ void __launch_bounds__(kEntropyThreads) cross_entropy_kernel(CrossEnt
   });
 }
 
+// As SampledSoftmax defines it. A row is short, so each of the three passes finds it in the cache.
+template <typename T>
+__global__ void __launch_bounds__(kEntropyThreads) sampled_entropy_kernel(CrossEntropy op) {
+  auto& shared = shared_memory<EntropyShared>();
+  const int64_t row = block_index();
+  T* logits = row_of<T>(op.logits, row);
+  const auto vocab = static_cast<int>(op.vocab);
+  const int target = values_of<int32_t>(op.targets)[row];
+  const float target_logit = values_of<float>(op.sample.target_logits)[row];
+  const auto for_own_rivals = [&](const auto& visit) {
+    for_own_logits(logits, vocab, static_cast<int>(op.logits.columns), [&](int first, const Pack<T>& pack) {
+      const Pack<float> log_weights = load(values_of<float>(op.sample.log_weights) + first, vocab - first);
+      visit(first, make_pack<float>(
+                       [&](int i) { return first + i == target ? kLowest : pack[i] + log_weights[i]; }));
+    });
+  };
+
+  float highest = target_logit;
+  for_own_rivals([&](int /*first*/, const Pack<float>& rivals) {
+    repeat<kPack>([&](int i) { highest = fmaxf(highest, rivals[i]); });
+  });
+  highest = shared.own.highest.reduce(highest, Max{});
+  const auto power = [&](float logit) { return fast_exp2((logit - highest) * kLog2E); };
+  float others = 0;
+  for_own_rivals([&](int /*first*/, const Pack<float>& rivals) {
+    repeat<kPack>([&](int i) { others += power(rivals[i]); });
+  });
+  others = shared.own.total.reduce(others, Sum{});
+  const float total = others + power(target_logit);
+  const bool is_scored = target != kIgnoredTarget;
+  if (thread_index() == 0)
+    values_of<float>(op.losses)[row] = is_scored ? logf(total) + (highest - target_logit) : 0;
+
+  if (!op.to_gradient) return;
+  const float share = is_scored ? op.scale / total : 0;
+  if (thread_index() == 0) values_of<float>(op.sample.d_target_logits)[row] = -share * others;
+  for_own_rivals([&](int first, const Pack<float>& rivals) {
+    store(logits + first, kPack, make_pack<T>([&](int i) { return share * power(rivals[i]); }));
+  });
+}
+
 }  // namespace
 
 void run(const CrossEntropy& op, const Queue& queue) {
   const int64_t wanted = round_up(divide_up(op.logits.columns, int64_t{kPack} * kEntropyGroup), kWarp);
   const Grid grid{op.logits.rows, std::min<int64_t>(wanted, kEntropyThreads), sizeof(EntropyShared)};
   with_type(op.logits.dtype, [&]<typename T>(T) {
+    if (op.sample.log_weights) return launch(sampled_entropy_kernel<T>, grid, queue, op);
     launch(op.teacher_logits ? divergence_kernel<T> : cross_entropy_kernel<T>, grid, queue, op);
   });
 }

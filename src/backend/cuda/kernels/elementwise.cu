@@ -142,8 +142,13 @@ __device__ float rounded_moment(float value, uint16_t noise) {
 template <typename Moment>
 __global__ void adamw_kernel(AdamW op) {
   const OwnPack own(op.weights);
-  const Pack<float> weights = own.read<float>(op.weights);
   const Pack<float> gradients = own.read<float>(op.gradients);
+  if (op.is_lazy) {
+    int nonzeros = 0;
+    repeat<kPack>([&](int i) { nonzeros += gradients[i] != 0 ? 1 : 0; });
+    if (across_warp_lanes<kUpdateGranule / kPack>(nonzeros, Sum{}) == 0) return;
+  }
+  const Pack<float> weights = own.read<float>(op.weights);
   const Pack<Moment> old_first = own.read<Moment>(op.first_moment);
   const Pack<Moment> old_second = own.read<Moment>(op.second_moment);
 

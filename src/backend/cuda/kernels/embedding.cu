@@ -32,6 +32,40 @@ __global__ void gather_rows_kernel(GatherRows op) {
   }
 }
 
+template <typename T>
+__global__ void mix_rows_kernel(MixRows op, int terms) {
+  const int64_t row = block_index();
+  for (int column = thread_index() * kPack; column < op.out.columns; column += block_threads() * kPack) {
+    const int64_t count = op.out.columns - column;
+    const Pack<T> residual = load(row_of<T>(op.residual, row) + column, is_present(op.residual) ? count : 0);
+    Pack<float> sums = make_pack<float>([&](int i) { return residual[i]; });
+    for (int term = 0; term < terms; ++term) {
+      const int64_t index = is_present(op.indices) ? row_of<int32_t>(op.indices, row)[term] : row;
+      const float weight = is_present(op.weights) ? row_of<float>(op.weights, row)[term] : 1;
+      const Pack<T> values = load(row_of<T>(op.rows, index) + column, count);
+      sums = make_pack<float>([&](int i) { return sums[i] + weight * values[i]; });
+    }
+    store(row_of<T>(op.out, row) + column, count, make_pack<T>([&](int i) { return sums[i]; }));
+  }
+}
+
+// A warp for each result.
+template <typename T>
+__global__ void dot_rows_kernel(DotRows op) {
+  const int64_t place = grid_index() / kWarp;
+  if (place >= count_of(op.out)) return;
+  const T* input = row_of<T>(op.input, place / op.out.columns);
+  const T* other = row_of<T>(op.rows, values_of<int32_t>(op.indices)[place]);
+  float sum = 0;
+  for (int column = warp_lane() * kPack; column < op.input.columns; column += kWarp * kPack) {
+    const Pack<T> a = load(input + column, op.input.columns - column);
+    const Pack<T> b = load(other + column, op.input.columns - column);
+    repeat<kPack>([&](int i) { sum += a[i] * b[i]; });
+  }
+  sum = across_warp_lanes(sum, Sum{});
+  if (warp_lane() == 0) values_of<float>(op.out)[place] = sum;
+}
+
 // table[indices[i]] += rows[i]
 //
 // Without atomics or a sort: the table's rows are dealt out to the blocks. Each block reads all the indices,
@@ -157,6 +191,19 @@ void run(const EmbedBackward& op, const Queue& queue) {
 void run(const GatherRows& op, const Queue& queue) {
   with_type(op.out.dtype, [&]<typename T>(T) {
     launch(gather_rows_kernel<T>, row_grid(op.out.rows, op.out.columns), queue, op);
+  });
+}
+
+void run(const MixRows& op, const Queue& queue) {
+  with_type(op.out.dtype, [&]<typename T>(T) {
+    launch(mix_rows_kernel<T>, row_grid(op.out.rows, op.out.columns), queue, op,
+           static_cast<int>(op.terms()));
+  });
+}
+
+void run(const DotRows& op, const Queue& queue) {
+  with_type(op.input.dtype, [&]<typename T>(T) {
+    launch(dot_rows_kernel<T>, {.blocks = divide_up(op.out.count(), kBlock / kWarp)}, queue, op);
   });
 }
 

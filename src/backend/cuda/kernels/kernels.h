@@ -50,8 +50,9 @@ struct CrossEntropy {
   Tensor predictions;  // Optional.
   bool to_gradient = false;
   float scale = 0;
-  ConstTensor weights;  // Optional, as are the teacher's logits.
+  ConstTensor weights;  // Optional, as are the next two.
   ConstTensor teacher_logits;
+  SampledSoftmax sample;
 };
 
 namespace kernels {
@@ -61,6 +62,11 @@ bool are_compiled_for_current_gpu();
 void run(const Embed& op, const Queue& queue);
 void run(const EmbedBackward& op, const Queue& queue);
 void run(const GatherRows& op, const Queue& queue);
+void run(const MixRows& op, const Queue& queue);
+void run(const DotRows& op, const Queue& queue);
+
+void run(const Route& op, const Queue& queue);
+void run(const RouteBackward& op, const Queue& queue);
 
 void run(const LayerNorm& op, const Queue& queue);
 void run(const LayerNormBackward& op, const Queue& queue);
