@@ -96,11 +96,13 @@ void ModelSettings::declare(SettingTable& table) {
       .between(1, kMaxMlpWidth)
       .affects(fixed)
       .since_version(2);
-  table.choice("head", head, {"tied", "untied"}, "Whether the head is the token embedding (default: tied)")
+  table
+      .choice("head", head, {"tied", "untied"},
+              "Whether the head is the token embedding; by default it is, unless train picks a qwen3")
       .affects(fixed)
       .since_version(2);
   table.count("experts", experts, "Make each MLP a mixture of this many, each of [[mlp-width]]")
-      .between(2, kMaxExperts)
+      .between(1, kMaxExperts)
       .affects(fixed)
       .since_version(2);
   table.count("active-experts", active_experts, "How many of them a token uses (default: 2)")

@@ -62,13 +62,16 @@ void ExpertsLayer::route(Pass& pass, Saved& saved) const {
   for (size_t i = 0; i < chosen.size(); ++i) chosen[i] = static_cast<int32_t>(i % config_.active);
   Backend& backend = pass.context().backend;
   backend.download(saved.chosen, chosen.data());
-  saved.dispatch = Dispatch(chosen, config_);
   if (BalanceLoss* balance = pass.balance()) balance->count(layer_, chosen);
 
+  const Dispatch dispatch(chosen, config_);
+  saved.groups = dispatch.groups;
+  pass.claim(saved.choices, DType::i32, rows_for(pass, config_.active), 1);
   pass.claim(saved.tokens, DType::i32, rows_for(pass, config_.active), 1);
   pass.claim(saved.rows, DType::i32, pass.batch().rows, config_.active);
-  backend.upload(saved.dispatch.tokens.data(), saved.tokens);
-  backend.upload(saved.dispatch.rows.data(), saved.rows);
+  backend.upload(dispatch.choices.data(), saved.choices);
+  backend.upload(dispatch.tokens.data(), saved.tokens);
+  backend.upload(dispatch.rows.data(), saved.rows);
 }
 
 // An expert does all its work before the next begins, while its activations are in the cache.
@@ -78,49 +81,43 @@ void ExpertsLayer::ask_experts(Pass& pass, Saved& saved) const {
   pass.claim(saved.answers, type, rows_for(pass, config_.active), saved.normed.columns);
   const Buffer input_room = pass.take(saved.normed.columns);
   const Buffer activation_room = pass.take(hidden_width_);
-  const Dispatch& dispatch = saved.dispatch;
+  const ExpertRows& groups = saved.groups;
   for (int64_t e = 0; e < config_.count; ++e) {
-    if (dispatch.count_of(e) == 0) continue;
-    const Tensor inputs = input_room.slice_rows(0, dispatch.count_of(e));
-    const Tensor activated = activation_room.slice_rows(0, dispatch.count_of(e));
-    const Tensor hidden = dispatch.rows_of<Tensor>(e, saved.hidden);
-    pass.run(GatherRows{saved.normed, dispatch.rows_of<Tensor>(e, saved.tokens), inputs});
+    if (groups.count_of(e) == 0) continue;
+    const Tensor inputs = input_room.slice_rows(0, groups.count_of(e));
+    const Tensor activated = activation_room.slice_rows(0, groups.count_of(e));
+    const Tensor hidden = groups.of(e, saved.hidden);
+    pass.run(GatherRows{saved.normed, groups.of(e, saved.tokens), inputs});
     pass.linear_on_part(hidden, inputs, experts_[e].up);
     pass.run(SwiGlu{.input = hidden, .out = activated});
-    pass.linear_on_part(dispatch.rows_of<Tensor>(e, saved.answers), activated, experts_[e].down);
+    pass.linear_on_part(groups.of(e, saved.answers), activated, experts_[e].down);
   }
 }
 
 // Each gradient takes the place of an activation that is spent.
 void ExpertsLayer::experts_backward(Pass& pass, const ConstTensor& d_mixed, const Saved& saved) const {
-  const Dispatch& dispatch = saved.dispatch;
-  Arena& arena = pass.context().arena;
-  const RowCount rows = rows_for(pass, config_.active);
-  const Buffer choices = upload_indices(pass.context().backend, arena, dispatch.choices, rows.most);
-  const Buffer weights = arena.take(DType::f32, rows, 1);
-  pass.run(GatherRows{saved.weights.view(0, rows.actual, 1), choices, weights});
+  const ExpertRows& groups = saved.groups;
+  const Buffer weights = pass.context().arena.take(DType::f32, rows_for(pass, config_.active), 1);
+  pass.run(GatherRows{saved.weights.view(0, weights.rows, 1), saved.choices, weights});
 
   const Buffer input_room = pass.take(saved.normed.columns);
   const Buffer activation_room = pass.take(hidden_width_);
   for (int64_t e = 0; e < config_.count; ++e) {
-    if (dispatch.count_of(e) == 0) {
+    if (groups.count_of(e) == 0) {
       for (const LinearLayer* layer : {&experts_[e].up, &experts_[e].down}) pass.leave_unused(*layer);
       continue;
     }
-    const Tensor inputs = input_room.slice_rows(0, dispatch.count_of(e));
-    const Tensor activated = activation_room.slice_rows(0, dispatch.count_of(e));
-    const Tensor tokens = dispatch.rows_of<Tensor>(e, saved.tokens);
-    const Tensor hidden = dispatch.rows_of<Tensor>(e, saved.hidden);
+    const Tensor inputs = input_room.slice_rows(0, groups.count_of(e));
+    const Tensor activated = activation_room.slice_rows(0, groups.count_of(e));
+    const Tensor tokens = groups.of(e, saved.tokens);
+    const Tensor hidden = groups.of(e, saved.hidden);
     const Tensor& d_answers = inputs;
-    pass.run(MixRows{.rows = d_mixed,
-                     .indices = tokens,
-                     .weights = dispatch.rows_of<Tensor>(e, weights),
-                     .out = d_answers});
+    pass.run(MixRows{.rows = d_mixed, .indices = tokens, .weights = groups.of(e, weights), .out = d_answers});
     if (pass.gradient(experts_[e].down.weight)) pass.run(SwiGlu{.input = hidden, .out = activated});
     pass.linear_backward_on_part(activated, d_answers, activated, experts_[e].down);
     pass.run(SwiGluBackward{.input = hidden, .d_out = activated, .d_input = hidden});
     pass.run(GatherRows{saved.normed, tokens, inputs});
-    pass.linear_backward_on_part(dispatch.rows_of<Tensor>(e, saved.answers), hidden, inputs, experts_[e].up);
+    pass.linear_backward_on_part(groups.of(e, saved.answers), hidden, inputs, experts_[e].up);
   }
 }
 

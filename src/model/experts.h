@@ -21,14 +21,15 @@ class ExpertsLayer {
     Slot scores{Recompute::full};       // [N, E]
     Slot chosen{Recompute::full};       // [N, k] i32
     Slot weights{Recompute::full};      // [N, k] f32
-    Slot tokens{Recompute::full};       // [N k, 1] i32: these two are the dispatch's, on the device
+    Slot choices{Recompute::full};      // [N k, 1] i32: these three are a Dispatch's
+    Slot tokens{Recompute::full};       // [N k, 1] i32
     Slot rows{Recompute::full};         // [N, k] i32
-    Slot hidden{Recompute::full};       // [N k, 2F], in the order of the dispatch
+    Slot hidden{Recompute::full};       // [N k, 2F], in its order
     Slot answers{Recompute::full};      // [N k, C], likewise
-    Dispatch dispatch;
+    ExpertRows groups;
 
     auto slots() {
-      return std::array{&normed, &scores, &chosen, &weights, &tokens, &rows, &hidden, &answers};
+      return std::array{&normed, &scores, &chosen, &weights, &choices, &tokens, &rows, &hidden, &answers};
     }
   };
 

@@ -6,7 +6,9 @@ namespace gptsmith {
 
 // A counting sort.
 Dispatch::Dispatch(std::span<const int32_t> chosen, const ExpertsConfig& experts)
-    : starts(experts.count + 1), choices(chosen.size()), tokens(chosen.size()), rows(chosen.size()) {
+    : choices(chosen.size()), tokens(chosen.size()), rows(chosen.size()) {
+  std::vector<int64_t>& starts = groups.starts;
+  starts.resize(experts.count + 1);
   for (const int32_t expert : chosen) ++starts.at(expert + 1);
   std::partial_sum(starts.begin(), starts.end(), starts.begin());
   std::vector<int64_t> next = starts;

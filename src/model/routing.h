@@ -10,20 +10,23 @@
 
 namespace gptsmith {
 
-// One layer's N k choices, sorted by expert and then by token. No token is dropped, so whatever the router
-// does, a buffer in this order has N k rows, and an expert has at most N of them.
-struct Dispatch {
-  Dispatch() = default;
-  // `chosen` is [N, k].
-  Dispatch(std::span<const int32_t> chosen, const ExpertsConfig& experts);
-
+// Each expert's rows, in a buffer that has a row for each of the N k choices, sorted by expert and then by
+// token. No token is dropped, so the buffer's size is known beforehand, and an expert has at most N rows.
+struct ExpertRows {
   int64_t count_of(int64_t expert) const { return starts[expert + 1] - starts[expert]; }
-  template <typename View>
-  View rows_of(int64_t expert, const View& sorted) const {
+  Tensor of(int64_t expert, const Tensor& sorted) const {
     return sorted.slice_rows(starts[expert], count_of(expert));
   }
 
-  std::vector<int64_t> starts;   // Each expert's first row, and then the end.
+  std::vector<int64_t> starts;  // Each expert's first row, and then the end.
+};
+
+// One layer's choices, sorted so.
+struct Dispatch {
+  // `chosen` is [N, k].
+  Dispatch(std::span<const int32_t> chosen, const ExpertsConfig& experts);
+
+  ExpertRows groups;
   std::vector<int32_t> choices;  // Each row's index into `chosen`.
   std::vector<int32_t> tokens;   // Each row's token.
   std::vector<int32_t> rows;     // Each choice's row.

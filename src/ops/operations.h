@@ -105,7 +105,8 @@ struct Linear {
   bool allows_int8 = false;
   ConstTensor packed;  // Optional, from PackWeight.
   WeightLayout layout = WeightLayout::in_out;
-  // The rows are some of a batch's. However few they are, each then gets the bits that it would among many.
+  // The rows are some of a batch's. With Traits::host_memory each then gets the bits that it would among
+  // many, however few they are.
   bool is_part = false;
 };
 

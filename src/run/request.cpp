@@ -103,7 +103,9 @@ void RateSettings::declare(SettingTable& table) {
   using enum Effect;
   table.section("Learning rate");
   table.number("lr", peak, "The peak rate; by default, suited to the width").at_least(0).affects(mathematics);
-  table.number("min-lr", floor, "The final rate; by default, a tenth of the peak")
+  table
+      .number("min-lr", floor,
+              "The final rate; by default a tenth of the peak, or 0 for a qwen3 that train picks")
       .at_least(0)
       .affects(mathematics);
   table.count("warmup", warmup, "Steps of linear rise; by default, suited to the run and at most 715")
@@ -112,7 +114,8 @@ void RateSettings::declare(SettingTable& table) {
       .affects(mathematics);
   table
       .count("decay-steps", decay_steps,
-             "For wsd, the steps of the final fall; by default, a fifth of the run")
+             "For wsd, the steps of the final fall; by default a fifth of the run, or two thirds for a qwen3 "
+             "that train picks")
       .affects(mathematics);
   table.idle_if(
       {"min-lr"}, [this] { return schedule == Schedule::Kind::constant; },

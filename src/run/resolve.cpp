@@ -52,10 +52,10 @@ int64_t sampled_vocab(const InputFacts& data) { return data.teacher || data.has_
 // A shape with what the user has said of it, as far as that changes its work.
 ModelConfig as_asked(ModelConfig shape, const ModelSettings& settings) {
   if (settings.architecture == Architecture::qwen3) shape = shape.as(Architecture::qwen3);
-  if (settings.experts) {
-    if (!shape.has_gated_mlp) shape = shape.as(Architecture::llama);
-    shape.mlp_width *= std::min(settings.active_experts.value_or(kUsualActiveExperts), *settings.experts);
-  }
+  if (settings.experts && !shape.has_gated_mlp) shape = shape.as(Architecture::llama);
+  const int64_t active =
+      std::min(settings.active_experts.value_or(kUsualActiveExperts), settings.experts.value_or(1));
+  shape.mlp_width = std::min(active * settings.mlp_width.value_or(shape.mlp_width), kMaxMlpWidth);
   return shape;
 }
 
@@ -97,8 +97,12 @@ int64_t default_windows(const StepConfig& step, std::optional<double> run_tokens
   double tokens = as_real(environment.machine.traits.useful_tokens * step.lanes);
   if (run_tokens) tokens = kReferenceBatch * std::pow(std::min(1.0, *run_tokens / kReferenceTokens), 0.7);
   if (environment.inputs.pretrained) tokens = std::max(tokens, 4096.0);
-  // Muon's update is the work of about four tokens for each channel, whatever the batch.
-  if (step.update.algorithm == Algorithm::muon) tokens = std::max(tokens, 16 * as_real(step.model.width));
+  // Muon's update is the work of about four tokens for each channel, whatever the batch, and for every
+  // expert.
+  const std::optional<ExpertsConfig>& experts = step.model.experts;
+  const double sparsity = experts ? as_real(experts->count) / as_real(experts->active) : 1;
+  if (step.update.algorithm == Algorithm::muon)
+    tokens = std::max(tokens, 16 * sparsity * as_real(step.model.width));
   if (environment.inputs.train_tokens)
     tokens = std::min(tokens, as_real(*environment.inputs.train_tokens) / 8);
   const auto windows = std::bit_floor(static_cast<uint64_t>(std::max(1.0, tokens / as_real(step.context))));

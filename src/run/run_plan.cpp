@@ -247,6 +247,14 @@ void warn_of_idle_settings(const RunRequest& request, const Environment& environ
   table.idle_if(
       {"embedding-lr-scale", "embedding-update"}, [&] { return config.step.model.is_frozen; },
       "[[lora]] freezes the embeddings");
+  const UpdateSettings& update = config.step.update;
+  table.idle_if(
+      {"embedding-update"},
+      [&] {
+        return update.embedding_update == EmbeddingUpdate::lazy && config.step.model.has_tied_head &&
+               !update.sampled_softmax;
+      },
+      "a tied head uses every row, unless there is a [[sampled-softmax]]");
   table.idle_if({"collective-timeout"}, [&] { return environment.machine.ranks == 1; }, "there is one rank");
   table.warn_of_idle(given);
 }

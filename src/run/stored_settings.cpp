@@ -20,7 +20,19 @@ struct Value {
   std::string text;
 };
 
+// To give one of these its default is the same as to leave it out.
+void forget_defaults(StepSettings& step) {
+  const auto forget = [](auto& setting, auto usual) {
+    if (setting == usual) setting.reset();
+  };
+  forget(step.model.head, ModelSettings::Head::tied);
+  forget(step.update.sampled_softmax, 0);
+  forget(step.update.embedding_update, EmbeddingUpdate::dense);
+  forget(step.update.embedding_rate_scale, 1);
+}
+
 std::map<std::string, Value> mathematics_of(RunRequest settings) {
+  forget_defaults(settings.step);
   SettingTable table;
   settings.declare(table);
   std::map<std::string, Value> values;

@@ -23,6 +23,12 @@ std::vector<std::vector<ParameterInfo>> matrices_by_group(const ParameterTable& 
   return groups;
 }
 
+// However far its momentum has faded, orthogonalising would make a whole step of it, again and again.
+bool is_idle_expert(const ParameterInfo& matrix, const ModelConfig& model, const Update& update) {
+  return matrix.expert && !update.expert_load.empty() &&
+         update.expert_load[matrix.layer.value() * model.experts.value().count + *matrix.expert] == 0;
+}
+
 int64_t gram_count(const ParameterInfo& matrix) {
   const int64_t side = std::min(matrix.rows, matrix.columns);
   return side * side;
@@ -59,7 +65,13 @@ void Muon::apply(const Weights& weights, const Update& update) {
   for (int64_t first = 0; first < std::ssize(blocks_); first += cluster_.ranks()) {
     swap(update.spare, first, Way::to_blocks);
     if (const int64_t block = first + cluster_.rank(); block < std::ssize(blocks_)) {
-      for (const ParameterInfo& matrix : blocks_[block]) orthogonalize(matrix.in(update.spare));
+      for (const ParameterInfo& matrix : blocks_[block]) {
+        if (is_idle_expert(matrix, table_.config(), update)) {
+          backend_.run(Zero{.target = matrix.in(update.spare)});
+        } else {
+          orthogonalize(matrix.in(update.spare));
+        }
+      }
     }
     swap(update.spare, first, Way::to_shards);
   }

@@ -247,7 +247,8 @@ void Trainer::apply(const StepStats& stats, int64_t step, double rate) {
                               .spare = gradients_.spare(),
                               .gradient_scale = clipping * mean_correction(config_, stats.scored_tokens),
                               .rate = rate,
-                              .rounding = RandomStream(config_.seed, Purpose::rounding).fork(step)});
+                              .rounding = RandomStream(config_.seed, Purpose::rounding).fork(step),
+                              .expert_load = stats.expert_load});
   if (cluster_.ranks() > 1) share_weights();
   if (average_) average_->update(weights_, optimizer_.updates());
 }

@@ -17,6 +17,7 @@ struct Update {
   double gradient_scale = 1;
   double rate = 0;
   RandomStream rounding;
+  std::span<const double> expert_load;  // As in StepStats, or empty.
 };
 
 // How a rule treats a parameter.

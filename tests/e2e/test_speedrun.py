@@ -3,7 +3,7 @@
 import tomllib
 
 import pytest
-from e2e.runs import bits_of, history_of, log_of
+from e2e.runs import bits_of, events_of, history_of, log_of
 
 METHODS = [
     *("--arch", "qwen3", "--head", "untied", "--width", 32, "--optimizer", "muon"),
@@ -61,7 +61,24 @@ def test_train_picks_the_methods_for_a_qwen3_and_flags_win(gptsmith, tiny_data, 
     assert not {"arch", "head", "sampled-softmax", "embedding-update"} & set(picked("plain"))
 
 
+def test_naming_a_default_on_resuming_changes_nothing(gptsmith, train, tmp_path):
+    train(tmp_path, "--arch", "llama", "--steps", 2, "--stop-at", 1)
+    defaults = [
+        "--head",
+        "tied",
+        "--sampled-softmax",
+        0,
+        "--embedding-update",
+        "dense",
+        "--embedding-lr-scale",
+        1,
+    ]
+    gptsmith("train", "--out", tmp_path, "--resume", *defaults)
+    assert events_of(tmp_path) == ["resume"]
+
+
 def test_what_cannot_be_or_does_nothing_is_said(gptsmith, tiny_run):
     assert "--arch qwen3" in gptsmith.refuses("plan", "--head", "untied")
     assert "whole softmax" in gptsmith.refuses("plan", "--teacher", tiny_run, "--sampled-softmax", 64)
     assert "no larger than that" in gptsmith("plan", "--from", tiny_run, "--sampled-softmax", 4096).stderr
+    assert "uses every row" in gptsmith("plan", "--embedding-update", "lazy").stderr

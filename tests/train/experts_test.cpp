@@ -67,6 +67,23 @@ TEST(Experts, TheGradientIsTheSlopeOfTheLossThroughDropout) {
   EXPECT_NEAR(run.slope_over_norm(), 1, 2e-3);
 }
 
+TEST(Experts, MuonMovesOnlyThoseThatWereChosen) {
+  StepConfig shape = sparse_shape(16, 2);
+  shape.update.algorithm = Algorithm::muon;
+  shape.update.weight_decay = 0;
+  SmallRun run(shape, layout_of(shape, 4));
+  const std::vector<float> before = run.train(3);
+  const StepStats stats = run.compute(3);
+  run.trainer().apply(stats, 3, 1e-3);
+  const std::vector<float> after = run.weights();
+  ASSERT_GT(std::ranges::count(stats.expert_load, 0), 0);
+  for (const ParameterInfo& matrix : run.trainer().weights().table().entries()) {
+    if (!matrix.expert) continue;
+    EXPECT_EQ(std::equal(&before[matrix.offset], &before[matrix.end], &after[matrix.offset]),
+              stats.expert_load[matrix.layer.value() * 16 + *matrix.expert] == 0);
+  }
+}
+
 TEST(Experts, OnlyTheActiveOnesCountAsWork) {
   ModelConfig dense = sparse_shape().model;
   dense.experts.reset();

@@ -172,6 +172,8 @@ Cublas::~Cublas() = default;
 size_t Cublas::version() const { return state_->api.cublasLtGetVersion(); }
 
 bool Cublas::try_run(const Product& product, const Queue& queue) {
+  constexpr size_t kMostPlans = 1 << 15;  // An expert's products have another row count in each step.
+  if (state_->plans.size() == kMostPlans) state_->plans.clear();
   const PlanKey key = key_of(product);
   auto entry = state_->plans.find(key);
   if (entry == state_->plans.end()) entry = state_->plans.emplace(key, state_->plan_for(product)).first;
