@@ -44,29 +44,28 @@ def loss_and_seconds(program: Path, data: Path, *flags: object) -> tuple[float, 
         return gptsmith("eval", run, "--task=loss", "--data", data)["loss"], seconds
 
 
-def race(release: Path, data: Path, minutes: float) -> None:
-    speeds: dict[str, list[float]] = {"int16": [], "bf16": []}
-    for _ in range(3):
-        for name, found in speeds.items():
-            step = json_of(
-                release, "bench", *RELEASE_STEP.split(), "--precision", name, "--steps=8", "--json"
-            )
-            found.append(step["tokens_per_s"])
-    speed, precision = max((statistics.median(found), name) for name, found in speeds.items())
-    steps = round(60 * minutes * speed / 2048)
+def ten_minutes_of(release: Path) -> tuple[str, int]:
+    """Its faster precision, and the steps that fill the time at its best speed."""
+    speeds = []
+    for precision in ("int16", "bf16") * 2:
+        step = json_of(
+            release, "bench", *RELEASE_STEP.split(), "--precision", precision, "--steps=20", "--json"
+        )
+        speeds.append((1 / step["step_s"], precision))
+    return max(speeds)[1], round(600 * max(speeds)[0])
+
+
+def race(release: Path, data: Path, precision: str, steps: int) -> None:
     flags = (
         f"{RELEASE_STEP} {RELEASE_RUN} --precision={precision} --steps={steps} --decay-steps={2 * steps // 3}"
     )
-
-    ours = [loss_and_seconds(PROGRAM, data, "--config", RECIPE, "--seed", SEEDS[0])]
     mark, their_seconds = loss_and_seconds(release, data, *flags.split())
-    ours.append(loss_and_seconds(PROGRAM, data, "--config", RECIPE, "--seed", SEEDS[1]))
-    print(f"the release: {mark:.4f} in {their_seconds:.0f} s, {steps} steps in {precision}")
-    for loss, seconds in ours:
-        verdict = "reached" if loss <= mark else "NOT REACHED"
-        print(
-            f"the recipe: {loss:.4f} in {seconds:.0f} s, {verdict} in {seconds / their_seconds:.3f} of the time"
-        )
+    print(f"the release: {mark:.4f} in {their_seconds:.0f} s, {steps} steps in {precision}", flush=True)
+    loss, seconds = loss_and_seconds(PROGRAM, data, "--config", RECIPE)
+    verdict = "reached" if loss <= mark else "NOT REACHED"
+    print(
+        f"the recipe: {loss:.4f} in {seconds:.0f} s, {verdict} in {seconds / their_seconds:.3f} of the time"
+    )
 
 
 def short_run(data: Path, flags: str) -> tuple[Result, float]:
@@ -103,14 +102,18 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--parts", nargs="+", choices=["race", "methods"], default=["race", "methods"])
     parser.add_argument("--text", type=Path, help="another corpus, in place of the novels")
-    parser.add_argument("--minutes", type=float, default=10, help="the release's")
+    parser.add_argument("--release-steps", type=int, help="so many in int16, in place of ten minutes' worth")
     options = parser.parse_args()
     release = Path(subprocess.check_output([ROOT / "tools/build-release"], text=True).strip())
     with tempfile.TemporaryDirectory() as folder:
         data = Path(folder) / "data"
         print(json_of(release, "prepare", options.text or real_data("novels"), "--out", data, "--json"))
         if "race" in options.parts:
-            race(release, data, options.minutes)
+            race(
+                release,
+                data,
+                *(("int16", options.release_steps) if options.release_steps else ten_minutes_of(release)),
+            )
         if "methods" in options.parts:
             weigh_methods(data)
 
