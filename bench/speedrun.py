@@ -20,7 +20,7 @@ RELEASE_STEP = (
 )
 RELEASE_RUN = "--lr=0.012 --warmup=20 --schedule=wsd --min-lr=0 --eval-every=0 --sample-every=0"
 
-SHORT_STEPS = 500
+SHORT_STEPS = 400
 SEEDS = (1, 2)
 LONGER = "twice the steps"
 WITHOUT = {
@@ -87,7 +87,7 @@ def weigh_methods(data: Path) -> None:
         losses[name] = [run.result()[0]["val_loss"] for run in runs]
     means = {name: statistics.mean(found) for name, found in losses.items()}
     doubling = means["the recipe"] - means.pop(LONGER)
-    rounds = [{name: short_run(data, f"{WITHOUT[name]} --stop-at=16")[1] for name in means} for _ in range(5)]
+    rounds = [{name: short_run(data, f"{WITHOUT[name]} --stop-at=16")[1] for name in means} for _ in range(3)]
     print(f"{LONGER} lower the loss by {doubling:.3f}")
     for name, mean in means.items():
         times = [one[name] / one["the recipe"] for one in rounds]
