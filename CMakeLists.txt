@@ -4,6 +4,7 @@ project(gptsmith VERSION 0.1.0 LANGUAGES CXX)
 option(GPTSMITH_TESTS "Build the tests" OFF)
 option(GPTSMITH_SANITIZE "Build with AddressSanitizer and UndefinedBehaviorSanitizer" OFF)
 option(GPTSMITH_WERROR "Treat compiler warnings as errors" OFF)
+set(GPTSMITH_PYTHON "" CACHE FILEPATH "A Python that has nanobind, to build the module for")
 
 include(cmake/Compiler.cmake)
 include(cmake/Targets.cmake)
@@ -17,7 +18,11 @@ set(GPTSMITH_LAYERS
 foreach(layer IN LISTS GPTSMITH_LAYERS)
   add_subdirectory(src/${layer})
 endforeach()
+add_subdirectory(apps/commands)
 add_subdirectory(apps/cli)
+if(SKBUILD OR GPTSMITH_PYTHON)
+  add_subdirectory(python)
+endif()
 
 include(cmake/Install.cmake)
 

@@ -1,12 +1,14 @@
 # make              build build/gptsmith
 # make quickstart   build, train a small model and print samples; TEXT=path trains on your own text
 # make install      into PREFIX; make deb packs a Debian package instead
+# make wheel        a Python wheel that needs only numpy, in build/wheel, for the Python of PYTHON
 # make test         the tests that need no PyTorch, GPU or network
 # make test-peers   live comparisons with transformers, tiktoken, llama.cpp and TensorBoard
 # make test-release     equal bits, plans and results beside the last release
 # make test-cluster     a real Slurm, Open MPI 4 and 5, and MPICH
 # make test-cuda12      builds the program with CUDA 12
 # make test-install     each way of installing, with the checkout hidden
+# make test-wheel       the wheel, in a bare Debian
 # make test-sanitized   the parsers' tests under AddressSanitizer and UndefinedBehaviorSanitizer
 # make test-aarch64     the NEON kernels, cross-built and run under qemu
 # make soak         1,000 runs through kills, full disks, moved files and ruinous rates
@@ -36,7 +38,7 @@ python = "$$(tools/environment $(1))/bin/python"
 benchmarks = $(if $(ONLY),bench/$(ONLY).py,$(shell find bench -maxdepth 1 -name '*.py' -perm -u+x | sort))
 
 .PHONY: program quickstart test-programs test test-peers test-sanitized test-aarch64 soak fuzz bench lint clean
-.PHONY: install deb test-install test-release test-cluster test-cuda12 gpu-programs gpu-check gpu-bundle
+.PHONY: install deb wheel test-wheel test-install test-release test-cluster test-cuda12 gpu-programs gpu-check gpu-bundle
 
 program:
 	@$(call setup,build)
@@ -52,6 +54,10 @@ deb: program
 	@$(call setup,package)
 	cpack --config $(BUILD)/CPackConfig.cmake -B $(BUILD)
 
+wheel:
+	@$(call setup,build)
+	tools/wheel $(PYTHON) $(BUILD)/wheel
+
 quickstart: program
 	@$(if $(TEXT),,$(call setup,quickstart))
 	@tools/quickstart $(BUILD)/gptsmith $(if $(TEXT),"$(TEXT)")
@@ -60,12 +66,12 @@ test-programs:
 	@$(call setup,build test)
 	@$(arrow)
 	@$(cudnn)
-	@$(call configure,$(BUILD),-DGPTSMITH_TESTS=ON)
+	@$(call configure,$(BUILD),-DGPTSMITH_TESTS=ON -DGPTSMITH_PYTHON=$(call python,checks))
 	@cmake --build $(BUILD) -j $(JOBS)
 
 test: test-programs
 	ctest --test-dir $(BUILD) -j $(JOBS) --output-on-failure --no-tests=error
-	$(call python,checks) -m pytest -q tests/e2e
+	$(call python,checks) -m pytest -q tests/e2e tests/python
 
 test-peers: test-programs
 	@$(call setup,peers)
@@ -89,6 +95,10 @@ test-install: program
 	@$(call setup,package)
 	$(call python,checks) -m pytest -q tests/install $(PYTEST_FLAGS)
 
+test-wheel: wheel
+	@$(call setup,bare-root)
+	$(call python,checks) -m pytest -q tests/wheel $(PYTEST_FLAGS)
+
 test-sanitized:
 	@$(call setup,build test)
 	@$(call configure,$(BUILD)-sanitized,-DGPTSMITH_TESTS=ON -DGPTSMITH_SANITIZE=ON -DCMAKE_BUILD_TYPE=None)
@@ -105,7 +115,7 @@ soak: test-programs
 fuzz:
 	tools/fuzz 300
 
-bench: program
+bench: test-programs
 	status=0; $(foreach script,$(benchmarks),$(call python,peers) $(script) || status=1;) exit $$status
 
 gpu-programs:

@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""Race recipes/novels.toml to the loss that the first release reaches in ten minutes, and weigh its methods."""
+"""Race recipes/novels.toml to the first release's loss after ten minutes, and weigh its methods."""
 
 import argparse
 import math

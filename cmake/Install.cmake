@@ -1,8 +1,10 @@
-# What `cmake --install`, CPack and pip install. All three give bin/gptsmith and lib/gptsmith under one prefix.
+# What `cmake --install`, CPack and pip install.
 
+set(modules lib/gptsmith)
 if(SKBUILD)
-  # pip puts a wheel's scripts in PREFIX/bin, and its data in PREFIX.
-  install(TARGETS gptsmith RUNTIME DESTINATION ${SKBUILD_SCRIPTS_DIR})
+  # The program lies in the Python package, and pip writes a script that starts it. Data goes to PREFIX.
+  install(TARGETS gptsmith RUNTIME DESTINATION gptsmith)
+  set(modules gptsmith)
   set(prefix ${SKBUILD_DATA_DIR}/)
 else()
   install(TARGETS gptsmith RUNTIME DESTINATION bin)
@@ -19,10 +21,10 @@ endif()
 set_target_properties(gptsmith gptsmith_api PROPERTIES INSTALL_RPATH_USE_LINK_PATH ON)
 
 if(TARGET gptsmith_parquet)
-  install(TARGETS gptsmith_parquet LIBRARY DESTINATION ${prefix}lib/gptsmith)
+  install(TARGETS gptsmith_parquet LIBRARY DESTINATION ${modules})
   get_target_property(arrow_files gptsmith_parquet GPTSMITH_BUNDLED_FILES)
   if(arrow_files)
-    install(FILES ${arrow_files} DESTINATION ${prefix}lib/gptsmith)
+    install(FILES ${arrow_files} DESTINATION ${modules})
     set_target_properties(gptsmith_parquet PROPERTIES INSTALL_RPATH $ORIGIN)
   else()
     set_target_properties(gptsmith_parquet PROPERTIES INSTALL_RPATH_USE_LINK_PATH ON)

@@ -83,7 +83,13 @@ def library_complaints(files: Sequence[Path]) -> str:
 
 def tidy_checks(files: Sequence[Path]) -> dict[str, Check]:
     """One check for each unit of a unity build, because parsing library headers is most of the work."""
-    options = ["-G", "Ninja", "-DCMAKE_UNITY_BUILD=ON", "-DGPTSMITH_TESTS=ON"]
+    options = [
+        "-G",
+        "Ninja",
+        "-DCMAKE_UNITY_BUILD=ON",
+        "-DGPTSMITH_TESTS=ON",
+        f"-DGPTSMITH_PYTHON={sys.executable}",
+    ]
     if shutil.which(
         "nvcc"
     ):  # The kernels are checked as the emulator compiles them. cuDNN's headers are too slow.
@@ -119,7 +125,7 @@ def all_checks(files: Sequence[Path]) -> dict[str, Check]:
             checks[name] = partial(complaints_of, *command, *inputs)
 
     cpp = [file for file in files if file.suffix in CPP_SUFFIXES]
-    python = [file for file in files if file.suffix == ".py"]
+    python = [file for file in files if file.suffix in (".py", ".pyi")]
     add("clang-format", ["clang-format-19", "--dry-run", "-Werror"], cpp)
     add("shellcheck", ["shellcheck"], [file for file in files if is_shell_script(file)])
     add("ruff check", [sys.executable, "-m", "ruff", "check"], python)

@@ -7,6 +7,7 @@
 #include <cstdio>
 
 #include "cli/terminal.h"
+#include "commands/summary.h"
 #include "core/printable.h"
 #include "core/stopwatch.h"
 #include "core/units.h"
@@ -30,9 +31,6 @@ class ProgressBar final : public ProgressView {
   void advance(int64_t amount) override;
 
  private:
-  double fraction() const;
-  // Such as "35%  120 MiB of 336 MiB  48.0 MiB/s  4.5 s left".
-  std::string figures(double seconds) const;
   void draw_bar(double seconds) const;
 
   ProgressStart start_;
@@ -52,36 +50,14 @@ void ProgressBar::advance(int64_t amount) {
     draw_bar(seconds);
     next_showing_ = seconds + 0.2;
   } else {
-    print_message(fmt::format("{}: {}", start_.label, figures(seconds)));
+    print_message(fmt::format("{}: {}", start_.label, describe_progress(start_, done_, seconds)));
     next_showing_ = seconds + std::min(seconds, 60.0);
   }
 }
 
-double ProgressBar::fraction() const {
-  return start_.total > 0
-             ? std::clamp(static_cast<double>(done_) / static_cast<double>(start_.total), 0.0, 1.0)
-             : 0;
-}
-
-std::string ProgressBar::figures(double seconds) const {
-  const auto amount = [&](int64_t value) {
-    return start_.unit == ProgressStart::Unit::bytes ? format_bytes(value) : format_count(value);
-  };
-  const double rate = static_cast<double>(done_ - start_.done) / seconds;
-  const bool is_slow = start_.unit == ProgressStart::Unit::items && rate < 10;
-  const std::string speed = is_slow ? fmt::format("{:.2f}", rate) : amount(static_cast<int64_t>(rate));
-  if (start_.total <= 0) return fmt::format("{}  {}/s", amount(done_), speed);
-  std::string text = fmt::format("{}%  {} of {}  {}/s", static_cast<int>(100 * fraction()), amount(done_),
-                                 amount(start_.total), speed);
-  if (rate > 0 && done_ < start_.total) {
-    text += fmt::format("  {} left", format_seconds(static_cast<double>(start_.total - done_) / rate));
-  }
-  return text;
-}
-
 void ProgressBar::draw_bar(double seconds) const {
   // A line that wraps cannot be erased. So on a narrow terminal the bar goes first, and then the label.
-  const std::string numbers = figures(seconds);
+  const std::string numbers = describe_progress(start_, done_, seconds);
   std::string label = printable(start_.label);
   std::ranges::replace(label, '\n', ' ');
   const int64_t room = terminal_columns() - 3 - std::ssize(numbers);
@@ -90,7 +66,7 @@ void ProgressBar::draw_bar(double seconds) const {
     replace_line(std::ssize(label) <= room ? fmt::format("{}  {}", label, numbers) : numbers);
     return;
   }
-  replace_line(fmt::format("{} {}  {}", label, progress_bar(fraction(), cells), numbers));
+  replace_line(fmt::format("{} {}  {}", label, progress_bar(fraction_done(start_, done_), cells), numbers));
 }
 
 }  // namespace

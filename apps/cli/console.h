@@ -1,8 +1,8 @@
 // The program's side of the library's events: messages and progress go to stderr, and settings are flags.
 #pragma once
 
+#include "commands/invocation.h"
 #include "core/events.h"
-#include "core/settings.h"
 
 namespace gptsmith {
 
@@ -17,11 +17,5 @@ class Console final : public EventSink {
   std::unique_ptr<ProgressView> on_progress(const ProgressStart& start) override;
   std::string spell(std::string_view name, std::string_view value) const override;
 };
-
-// A positional argument's name is in capitals.
-inline bool is_positional(std::string_view name) {
-  return !name.empty() && name.front() >= 'A' && name.front() <= 'Z';
-}
-inline bool is_positional(const Setting& setting) { return is_positional(setting.name); }
 
 }  // namespace gptsmith

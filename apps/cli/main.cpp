@@ -7,9 +7,10 @@
 
 #include <fmt/ranges.h>
 
-#include "cli/commands.h"
+#include "cli/command_line.h"
 #include "cli/console.h"
 #include "cli/output.h"
+#include "cli/program_commands.h"
 #include "core/error.h"
 #include "corpus/readers/records.h"
 #include "runtime/devices.h"
@@ -57,7 +58,7 @@ int dispatch(std::vector<std::string> arguments) {
   std::vector<std::string> names;
   for (const Command& command : commands) {
     if (command.name == word) {
-      Invocation invocation(command, std::move(arguments));
+      CommandLine invocation(command, std::move(arguments));
       return command.run(invocation);
     }
     names.emplace_back(command.name);

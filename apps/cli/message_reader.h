@@ -5,24 +5,26 @@
 #include <optional>
 #include <string>
 
+#include "commands/invocation.h"
+
 namespace gptsmith {
 
 // Reads standard input a message at a time: with a prompt, line editing and history on a terminal, and
 // plainly from a pipe or file.
-class MessageReader {
+class MessageReader final : public Dialogue {
  public:
   MessageReader();
-  ~MessageReader();
+  ~MessageReader() override;
   MessageReader(const MessageReader&) = delete;
   MessageReader& operator=(const MessageReader&) = delete;
 
-  bool is_interactive() const { return editor_ != nullptr; }
+  bool is_interactive() const override { return editor_ != nullptr; }
 
   // One line, or several if each but the last ends in a backslash. Nothing at the end of the input.
-  std::optional<std::string> next();
+  std::optional<std::string> next() override;
 
   // Whether Ctrl-C was pressed on the terminal since next() returned. Elsewhere it ends the program.
-  bool was_interrupted() const;
+  bool was_interrupted() const override;
 
  private:
   class Editor;

@@ -29,6 +29,4 @@ void print_result(std::string_view text) {
   }
 }
 
-void print_json(const Json& result) { write_stdout(json_text(result) + '\n'); }
-
 }  // namespace gptsmith

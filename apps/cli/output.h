@@ -3,13 +3,9 @@
 
 #include <string_view>
 
-#include "io/json.h"
-
 namespace gptsmith {
 
 // Adds no newline. Control characters are escaped for a terminal and pass unchanged into a pipe or file.
 void print_result(std::string_view text);
-
-void print_json(const Json& result);
 
 }  // namespace gptsmith

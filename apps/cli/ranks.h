@@ -3,7 +3,7 @@
 
 #include <functional>
 
-#include "cli/invocation.h"
+#include "cli/command_line.h"
 #include "run/request.h"
 #include "runtime/runtime.h"
 

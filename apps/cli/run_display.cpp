@@ -3,8 +3,8 @@
 #include <cmath>
 
 #include "cli/terminal.h"
+#include "commands/summary.h"
 #include "core/events.h"
-#include "core/units.h"
 
 namespace gptsmith {
 
@@ -24,9 +24,7 @@ bool RunDisplay::prints(int64_t step) const {
 
 void RunDisplay::on_step(const StepReport& report) {
   if (!prints(report.step)) return;
-  notice("step {:>{}}/{}  loss {:.4f}  lr {:.2e}  norm {:.3f}  {}  {} tokens/s", report.step,
-         std::to_string(facts_.steps).size(), facts_.steps, report.stats.loss, report.rate, report.stats.norm,
-         format_seconds(report.seconds), format_count(std::llround(report.tokens_per_s)));
+  notice("{}", describe_step(report, facts_.steps));
   since_printing_ = {};
   next_drawing_ = 0;  // The line has taken the dashboard's place.
 }

@@ -92,6 +92,11 @@ void Chat::generate_reply(std::vector<Token> latest, const Listener& listener, R
   show(text.finish());
 }
 
+void Chat::recall(const std::string& message, const std::string& reply) {
+  exchanges_.push_back(
+      joined(template_.turn({Role::user, message}).tokens, template_.turn({Role::assistant, reply}).tokens));
+}
+
 Reply Chat::respond(const std::string& message, const Listener& listener) {
   Reply reply;
   const std::vector<Token> turn = user_turn(message, reply);

@@ -42,6 +42,8 @@ class Chat {
   }
 
   Reply respond(const std::string& message, const Listener& listener = {});
+  // Adds an earlier exchange to the conversation.
+  void recall(const std::string& message, const std::string& reply);
   // Forgets all but the system turn.
   void reset() { exchanges_.clear(); }
 

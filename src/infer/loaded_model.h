@@ -29,6 +29,11 @@ class LoadedModel {
   LoadedModel& operator=(const LoadedModel&) = delete;
 
   const ModelFiles& files() const { return files_; }
+  const ParameterTable& table() const { return transformer_.parameters(); }
+  // Absent unless the host can read it where it lies.
+  ConstTensor weight_on_host(const ParameterInfo& parameter) const {
+    return backend_->traits().host_memory ? weights_.views()[parameter.id] : ConstTensor{};
+  }
   // Throws InputError if the model has none.
   const Tokenizer& tokenizer();
 

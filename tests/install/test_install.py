@@ -49,6 +49,7 @@ def by_pip(folder):
     run(pip, "wheel", "--no-cache-dir", "--wheel-dir", folder / "wheels", f"git+{source.as_uri()}")
     shutil.rmtree(source)
     run(pip, "install", "--no-index", *(folder / "wheels").glob("*.whl"))
+    run(folder / "venv/bin/python", "-c", "import gptsmith; gptsmith.plan()")
     return folder / "venv"
 
 
