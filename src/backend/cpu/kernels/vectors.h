@@ -142,10 +142,16 @@ HWY_INLINE void for_each_vector(int64_t length, const Body& body) {
 // Calls body(0) to body(kCount - 1) with constants, so that an array of vectors can live in registers.
 template <int64_t kCount, typename Body>
 HWY_INLINE void unroll(const Body& body) {
+#if HWY_TARGET == HWY_EMU128
+  // Each portable vector operation is itself a loop, and g++ takes minutes over thousands of inlined copies.
+#pragma GCC unroll 16
+  for (int64_t i = 0; i < kCount; ++i) body(i);
+#else
   if constexpr (kCount > 0) {
     unroll<kCount - 1>(body);
     body(kCount - 1);
   }
+#endif
 }
 
 // These start to load memory into the second-level cache.
