@@ -3,7 +3,7 @@
 //
 // An operation takes the longer of its flops and its bytes at the card's limits, plus a fixed gap. The
 // exchanges are those of docs/distributed.md.
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <map>
 

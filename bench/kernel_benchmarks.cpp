@@ -2,7 +2,7 @@
 //   cmake --build build --target kernel_benchmarks
 //   build/bench/kernel_benchmarks --benchmark_filter='avx2/int16/Linear'
 #include <benchmark/benchmark.h>
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 

@@ -4,7 +4,7 @@
 // Each operation is cut up as for that many threads, and its tasks are timed on one. They are then dealt out,
 // in order, to whichever imagined core is free first. What lies between the rounds of tasks stays serial.
 // Shared caches and memory are not modelled: the last column is the least traffic that the speed would need.
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <map>

@@ -1,7 +1,7 @@
 // Times what training waits for from a data folder:
 //   cmake --build build --target window_reading
 //   build/bench/window_reading DATA CONTEXT
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <vector>

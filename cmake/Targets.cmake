@@ -9,6 +9,12 @@ function(gptsmith_library name)
   target_link_libraries(gptsmith_${name} PUBLIC ${link_PUBLIC} PRIVATE ${link_PRIVATE})
 endfunction()
 
+# A shared object exports nothing of the static libraries in it. macOS needs no such care, because there each
+# symbol is bound to the library that it came from.
+function(gptsmith_hide_libraries target)
+  target_link_options(${target} PRIVATE $<$<PLATFORM_ID:Linux>:LINKER:--exclude-libs,ALL>)
+endfunction()
+
 # gptsmith_test(NAME targets...) defines the GoogleTest program NAME_test.
 function(gptsmith_test name)
   file(GLOB sources CONFIGURE_DEPENDS *.cpp)

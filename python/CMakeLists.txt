@@ -21,9 +21,9 @@ target_include_directories(gptsmith_python PRIVATE ..)
 target_compile_options(gptsmith_python PRIVATE -O1)  # As for the commands.
 target_link_libraries(gptsmith_python PRIVATE gptsmith_commands)
 # Nothing of ours can then clash with another module's libraries.
-target_link_options(gptsmith_python PRIVATE LINKER:--exclude-libs,ALL)
+gptsmith_hide_libraries(gptsmith_python)
 # A RUNPATH would hide the interpreter's own libraries, as conda has, and so mix two versions of OpenSSL.
-target_link_options(gptsmith_python PRIVATE LINKER:--disable-new-dtags)
+target_link_options(gptsmith_python PRIVATE $<$<PLATFORM_ID:Linux>:LINKER:--disable-new-dtags>)
 
 file(GLOB python_files CONFIGURE_DEPENDS gptsmith/*.py gptsmith/*.pyi gptsmith/py.typed)
 file(MAKE_DIRECTORY ${package})

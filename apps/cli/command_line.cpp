@@ -78,6 +78,11 @@ std::vector<std::string> CommandLine::full_command() const {
 
 void CommandLine::print(std::string_view text) const { print_result(text); }
 
+bool CommandLine::shows_shades() const { return results_take_colour(); }
+void CommandLine::print_shaded(std::string_view text, double depth) const {
+  print_shaded_result(text, depth);
+}
+
 std::string CommandLine::with_escapes_read(std::string text) const {
   for (size_t at = text.find('\\'); at != std::string::npos && at + 1 < text.size();
        at = text.find('\\', at + 1)) {
@@ -111,10 +116,11 @@ void CommandLine::parse_quietly(SettingTable& flags) {
   app.get_help_ptr()->description("Show this help");
   std::vector<CLI::Option*> options;
   for (const Setting& flag : flags.all()) options.push_back(offer(app, flag));
-  const CLI::Option* const config = app.add_option("--config")
-                                        ->multi_option_policy(CLI::MultiOptionPolicy::TakeAll)
-                                        ->type_name("FILE")
-                                        ->description("TOML with the same names; flags win over it");
+  const CLI::Option* const config =
+      app.add_option("--config")
+          ->multi_option_policy(CLI::MultiOptionPolicy::TakeAll)
+          ->type_name("FILE")
+          ->description("TOML with the same names, or a recipe's name; flags win over it");
   app.add_flag("--json", wants_json_, "Print the result as one JSON object");
 
   try {
@@ -137,7 +143,7 @@ void CommandLine::parse_quietly(SettingTable& flags) {
     if (values.empty()) continue;
     flags.set(flag.name, flag.form == Setting::Form::list ? values : values.last(1), Setting::Source::caller);
   }
-  if (config->count() > 0) read_config_file(config->results().back(), flags);
+  if (config->count() > 0) read_config_file(find_config(config->results().back()), flags);
   flags.check_required();
 }
 

@@ -14,6 +14,8 @@ class CommandLine final : public Invocation {
   void warn_of_slips() const override;
   bool wants_json() const override { return wants_json_; }
   void print(std::string_view text) const override;
+  bool shows_shades() const override;
+  void print_shaded(std::string_view text, double depth) const override;
   std::string with_escapes_read(std::string text) const override;
   void require_standard_input(std::string_view /*setting*/) const override {}
   void warn_of_unread_input() const override;

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <array>
 #include <cstdio>
+#include <sstream>
 
 #include "cli/terminal.h"
 #include "commands/summary.h"
@@ -69,11 +70,29 @@ void ProgressBar::draw_bar(double seconds) const {
   replace_line(fmt::format("{} {}  {}", label, progress_bar(fraction_done(start_, done_), cells), numbers));
 }
 
+// A sample's lines have a margin. A terminal would break them in the middle of a word.
+std::string with_samples_wrapped(const std::string& text, int64_t columns) {
+  constexpr std::string_view kMargin = "  | ";
+  std::string wrapped;
+  std::istringstream lines(text);
+  for (std::string line; std::getline(lines, line); wrapped += line + '\n') {
+    const auto width = static_cast<size_t>(std::max<int64_t>(columns, 20));
+    while (line.starts_with(kMargin) && line.size() >= width) {
+      const size_t space = line.rfind(' ', width - 1);
+      if (space < kMargin.size()) break;
+      wrapped += line.substr(0, space) + '\n';
+      line.replace(0, space + 1, kMargin);
+    }
+  }
+  return wrapped;
+}
+
 }  // namespace
 
 void print_message(std::string_view line) {
   // On a terminal, it takes the place of any status lines.
-  const std::string shown = (is_live_terminal() ? "\x1b[J" : "") + printable(line) + '\n';
+  std::string shown = printable(line) + '\n';
+  if (is_live_terminal()) shown = "\x1b[J" + with_samples_wrapped(shown, terminal_columns());
   // A message that cannot be written is no reason to end a run.
   static_cast<void>(std::fwrite(shown.data(), 1, shown.size(), stderr));
 }

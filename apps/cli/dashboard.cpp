@@ -1,6 +1,6 @@
 #include "cli/dashboard.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include "cli/terminal.h"
 #include "core/units.h"
@@ -8,7 +8,7 @@
 namespace gptsmith {
 namespace {
 
-constexpr int64_t kSparkCells = 16;
+constexpr int64_t kSparkCells = 12;
 constexpr int64_t kMostBarCells = 40;
 
 // The whole run so far. The scale is logarithmic in the distance above the lowest loss, or the steep start
@@ -67,15 +67,17 @@ std::array<std::string, 2> dashboard_lines(const DashboardFacts& facts, const Ru
 
   StatusLine health(columns);
   if (const Curve* loss = history.curve("loss")) {
-    const int64_t sparks = std::min(kSparkCells, std::ssize(loss->points()));
+    const int64_t sparks = std::min<int64_t>(kSparkCells, std::ssize(loss->points()));
     health.add(fmt::format("loss {:.3f}", loss->last()));
     health.add(sparkline(*loss, sparks), sparks);
   }
+  if (const Curve* loss = history.curve("val_loss"))
+    health.add(fmt::format("validation {:.3f}", loss->last()));
   if (const Curve* speed = history.curve("tokens_per_s")) {
     health.add(format_count(std::llround(speed->last())) + " tokens/s");
-    if (facts.peak_tokens_per_s)
-      health.add(
-          fmt::format("{:.0f}% of {}", 100 * speed->last() / *facts.peak_tokens_per_s, facts.peak_name));
+    const double flops = speed->last() * facts.flops_per_token;
+    health.add(facts.peak_flops ? fmt::format("{:.0f}% of peak", 100 * flops / *facts.peak_flops)
+                                : fmt::format("{:.0f} GFLOP/s", flops / 1e9));
   }
   health.add(format_bytes(facts.memory_bytes));
   return {bar + progress.text(), health.text()};

@@ -10,8 +10,8 @@ namespace gptsmith {
 
 struct DashboardFacts {
   int64_t steps = 0;
-  std::optional<double> peak_tokens_per_s;  // What the hardware's peak arithmetic would give, if it is known.
-  std::string peak_name;                    // Such as "fp32 peak".
+  double flops_per_token = 0;        // On each rank.
+  std::optional<double> peak_flops;  // Of a known GPU.
   int64_t memory_bytes = 0;
 };
 

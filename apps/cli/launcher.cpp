@@ -1,7 +1,6 @@
 #include "cli/launcher.h"
 
 #include <fcntl.h>
-#include <sys/prctl.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -9,44 +8,26 @@
 #include <array>
 #include <climits>
 #include <csignal>
-#include <filesystem>
-#include <fstream>
-#include <sstream>
 #include <thread>
 
 #include "cli/signals.h"
 #include "comm/world.h"
 #include "core/error.h"
+#include "platform/processes.h"
 
 namespace gptsmith {
 namespace {
 
 constexpr int kCannotExecute = 127;
 
-std::vector<pid_t> children_of(pid_t parent) {
-  std::vector<pid_t> children;
-  std::error_code ignored;
-  for (const auto& process : std::filesystem::directory_iterator("/proc", ignored)) {
-    // The line reads: pid (name, which may hold anything) state parent ...
-    std::string line;
-    if (!std::getline(std::ifstream(process.path() / "stat"), line) || line.find(')') == std::string::npos)
-      continue;
-    char state = 0;
-    pid_t its_parent = 0;
-    std::istringstream(line.substr(line.rfind(')') + 1)) >> state >> its_parent;
-    if (its_parent == parent) children.push_back(std::stoi(line));
-  }
-  return children;
-}
-
 // MPICH puts a proxy between mpirun and the ranks.
 std::vector<pid_t> ranks_under(pid_t mpirun) {
   std::vector<pid_t> ranks;
-  std::error_code ignored;
+  const std::filesystem::path program = program_of(getpid());
   for (std::vector<pid_t> waiting = children_of(mpirun); !waiting.empty();) {
     const pid_t process = waiting.back();
     waiting.pop_back();
-    if (std::filesystem::equivalent(fmt::format("/proc/{}/exe", process), "/proc/self/exe", ignored)) {
+    if (program_of(process) == program) {
       ranks.push_back(process);
     } else {
       std::ranges::copy(children_of(process), std::back_inserter(waiting));
@@ -59,7 +40,8 @@ std::vector<pid_t> ranks_under(pid_t mpirun) {
 class Relay {
  public:
   explicit Relay(int stream) {
-    if (pipe2(ends_.data(), O_CLOEXEC) != 0) throw Error("cannot make a pipe for mpirun");
+    if (pipe(ends_.data()) != 0) throw Error("cannot make a pipe for mpirun");
+    for (const int end : ends_) fcntl(end, F_SETFD, FD_CLOEXEC);
     copier_ = std::jthread([source = ends_[0], stream] {
       std::array<char, PIPE_BUF> chunk{};
       for (ssize_t length = 0; (length = read(source, chunk.data(), chunk.size())) > 0;) {
@@ -88,16 +70,16 @@ class Relay {
 // scheduler's variables are left out, or mpirun would spread the ranks over its allocation.
 std::vector<std::string> command_for_this_machine() {
   std::vector<std::string> words = {"env"};
-  for (char** entry = environ; *entry != nullptr; ++entry) {
+  for (char** entry = environment_entries(); *entry != nullptr; ++entry) {
     const std::string_view variable = *entry;
     if (variable.starts_with("SLURM_") || variable.starts_with("PMI_") || variable.starts_with("PMIX_"))
-      words.push_back(fmt::format("--unset={}", variable.substr(0, variable.find('='))));
+      words.insert(words.end(), {"-u", std::string(variable.substr(0, variable.find('=')))});
   }
-  words.insert(
-      words.end(),
-      {"OMPI_ALLOW_RUN_AS_ROOT=1", "OMPI_ALLOW_RUN_AS_ROOT_CONFIRM=1", "OMPI_MCA_rmaps_base_oversubscribe=1",
-       "PRTE_MCA_rmaps_default_mapping_policy=:oversubscribe", "OMPI_MCA_oob_tcp_if_include=lo",
-       "OMPI_MCA_pml=ob1", "OMPI_MCA_btl=self,vader", mpi_launcher()});
+  words.insert(words.end(),
+               {"OMPI_ALLOW_RUN_AS_ROOT=1", "OMPI_ALLOW_RUN_AS_ROOT_CONFIRM=1",
+                "OMPI_MCA_rmaps_base_oversubscribe=1", "PRTE_MCA_rmaps_default_mapping_policy=:oversubscribe",
+                fmt::format("OMPI_MCA_oob_tcp_if_include={}", loopback_interface()), "OMPI_MCA_pml=ob1",
+                "OMPI_MCA_btl=self,vader", mpi_launcher()});
   return words;
 }
 
@@ -111,7 +93,7 @@ pid_t start_mpirun(std::vector<std::string> words, const sigset_t& original_mask
   if (child < 0) throw Error("cannot start a process for mpirun");
   if (child > 0) return child;
   setsid();
-  prctl(PR_SET_PDEATHSIG, SIGKILL);
+  end_with_parent();
   dup2(open("/dev/null", O_RDONLY), STDIN_FILENO);
   dup2(out.inlet(), STDOUT_FILENO);
   dup2(errors.inlet(), STDERR_FILENO);
@@ -125,9 +107,8 @@ pid_t start_mpirun(std::vector<std::string> words, const sigset_t& original_mask
 int launch_ranks(int ranks, const std::vector<std::string>& arguments) {
   // Open MPI and MPICH share these spellings.
   std::vector<std::string> words = command_for_this_machine();
-  words.insert(words.end(),
-               {"--bind-to", "none", "-host", fmt::format("localhost:{}", ranks), "-n", std::to_string(ranks),
-                std::filesystem::read_symlink("/proc/self/exe").string()});
+  words.insert(words.end(), {"--bind-to", "none", "-host", fmt::format("localhost:{}", ranks), "-n",
+                             std::to_string(ranks), own_path().string()});
   words.insert(words.end(), arguments.begin(), arguments.end());
 
   sigset_t watched;
@@ -136,14 +117,16 @@ int launch_ranks(int ranks, const std::vector<std::string>& arguments) {
   for (const int signal : {SIGINT, SIGTERM, SIGUSR1, SIGCHLD, SIGPIPE}) sigaddset(&watched, signal);
   if (!is_ignored(SIGHUP)) sigaddset(&watched, SIGHUP);
   pthread_sigmask(SIG_BLOCK, &watched, &original);
+  // Some systems discard a signal that has no handler and no effect, even while it is blocked.
+  static_cast<void>(std::signal(SIGCHLD, [](int /*signal*/) {}));
   const Relay out(STDOUT_FILENO);
   const Relay errors(STDERR_FILENO);
   const pid_t mpirun = start_mpirun(std::move(words), original, out, errors);
 
   int status = 0;
   while (waitpid(mpirun, &status, WNOHANG) == 0) {
-    const int signal = sigwaitinfo(&watched, nullptr);
-    if (signal < 0 || signal == SIGCHLD || signal == SIGPIPE) continue;
+    int signal = 0;
+    if (sigwait(&watched, &signal) != 0 || signal == SIGCHLD || signal == SIGPIPE) continue;
     const std::vector<pid_t> started = ranks_under(mpirun);
     for (const pid_t rank : started) kill(rank, signal);
     if (started.empty() && signal != SIGUSR1) kill(mpirun, signal);

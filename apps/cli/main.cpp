@@ -1,11 +1,9 @@
 #include <fcntl.h>
-#include <fmt/core.h>
+#include <fmt/ranges.h>
 #include <unistd.h>
 
 #include <string>
 #include <vector>
-
-#include <fmt/ranges.h>
 
 #include "cli/command_line.h"
 #include "cli/console.h"
@@ -19,7 +17,9 @@ namespace gptsmith {
 namespace {
 
 std::string overview(const std::vector<Command>& commands) {
-  std::string text = "gptsmith takes raw text to a trained GPT-2.\n\nUsage: gptsmith COMMAND [FLAGS]\n\n";
+  std::string text =
+      "gptsmith trains, fine-tunes and evaluates small language models.\n\nUsage: gptsmith COMMAND "
+      "[FLAGS]\n\n";
   for (const Command& command : commands) text += fmt::format("  {:<12}{}\n", command.name, command.summary);
   return text + "\ngptsmith COMMAND --help lists a command's flags, with an example.";
 }

@@ -5,8 +5,8 @@
 #include "cli/program_commands.h"
 #include "cli/run_display.h"
 #include "cli/signals.h"
-#include "cli/terminal.h"
 #include "commands/summary.h"
+#include "core/printable.h"
 #include "core/units.h"
 #include "run/run.h"
 
@@ -15,13 +15,21 @@ namespace {
 
 DashboardFacts dashboard_facts(const RunPlan& plan, const Runtime& runtime) {
   const StepConfig& step = plan.config.step;
-  DashboardFacts facts{.steps = plan.config.schedule.steps, .memory_bytes = plan.memory.total_bytes()};
-  if (const auto peak =
-          is_live_terminal() ? peak_flops(runtime.backend(), runtime.threads()) : std::nullopt) {
-    facts.peak_tokens_per_s = *peak * plan.machine.ranks / step.flops_per_token();
-    facts.peak_name = plan.machine.traits.host_memory ? "fp32 peak" : "peak";
+  return {.steps = plan.config.schedule.steps,
+          .flops_per_token = step.flops_per_token() / plan.machine.ranks,
+          .peak_flops = runtime.backend().describe().peak_flops,
+          .memory_bytes = plan.memory.total_bytes()};
+}
+
+void suggest_next(const RunConfig& config, const RunOutcome& outcome) {
+  const Path run = outcome.checkpoint.parent_path().parent_path();
+  const std::string name = shell_word(run.string());
+  notice("the curves are in {}", (run / kReportFile).string());
+  if (outcome.step < config.schedule.steps && !outcome.stopped_early) {
+    notice("to go on: gptsmith train --out {} --resume", name);
+  } else {
+    notice("to try it: gptsmith {} {}", config.watch.samples_reply ? "chat" : "sample", name);
   }
-  return facts;
 }
 
 void print_outcome(const Invocation& invocation, const RunOutcome& outcome) {
@@ -30,8 +38,9 @@ void print_outcome(const Invocation& invocation, const RunOutcome& outcome) {
          format_seconds(log.step_seconds), format_seconds(log.run_seconds),
          log.events.empty() ? "" : "; " + log.describe_events());
   if (!invocation.wants_json()) {
-    const std::string loss =
-        outcome.val_loss ? fmt::format(", validation loss {:.4f}", *outcome.val_loss) : "";
+    std::string loss = outcome.val_loss ? fmt::format(", validation loss {:.4f}", *outcome.val_loss) : "";
+    if (outcome.val_loss && log.validation_step && log.validation_step != outcome.step)
+      loss += fmt::format(" at step {}", *log.validation_step);
     print_result(fmt::format("step {}{}, saved as {}\n", outcome.step, loss, outcome.checkpoint.string()));
     return;
   }
@@ -69,6 +78,7 @@ int run_train(Invocation& invocation) {
     }
     try {
       print_outcome(invocation, outcome);
+      suggest_next(setup.plan.config, outcome);
     } catch (const Error& error) {
       warn("{}. The run is saved as {}", error.what(), outcome.checkpoint.string());
     }

@@ -47,8 +47,7 @@ std::string bench_text(const Json& result) {
       fmt::format("{} a step, {} tokens/s, {:.0f} GFLOP/s", format_seconds(number(result, "step_s")),
                   format_count(std::llround(number(result, "tokens_per_s"))), number(result, "gflops"));
   if (!result.at("fma_peak_gflops").is_null()) {
-    text += fmt::format(" ({:.0f}% of the fp32 FMA peak)",
-                        100 * number(result, "gflops") / number(result, "fma_peak_gflops"));
+    text += fmt::format(" (fp32 arithmetic alone could reach {:.0f})", number(result, "fma_peak_gflops"));
   }
   if (result.contains("utilisation"))
     text += fmt::format(" ({:.0f}% of the peak)", 100 * number(result, "utilisation"));

@@ -13,17 +13,31 @@ namespace {
 constexpr std::string_view kChatHelp =
     "Ctrl-C stops a reply, /reset starts afresh, and /exit or Ctrl-D leaves. A final \\ adds a line.";
 
+// Such as /save or /save notes.txt, but not a path or a sentence.
+bool looks_like_command(std::string_view line) {
+  const std::string_view word = line.substr(0, line.find(' '));
+  return word.size() > 1 && word[0] == '/' && std::ranges::count_if(line, is_blank) <= 1 &&
+         std::ranges::all_of(word.substr(1), [](char letter) { return letter >= 'a' && letter <= 'z'; });
+}
+
 // Returns the messages.
 Json converse(Chat& chat, Dialogue& reader, const Invocation& invocation) {
   const bool prints_replies = !invocation.wants_json();
   if (reader.is_interactive()) notice("{}", kChatHelp);
   Json messages = Json::array();
-  while (const std::optional<std::string> message = reader.next()) {
+  while (std::optional<std::string> message = reader.next()) {
     const std::string_view command = without_blanks(*message);
     if (command == "/exit" || command == "/quit") break;
     if (command == "/reset") chat.reset();
     if (command == "/help") notice("{}", kChatHelp);
     if (command == "/reset" || command == "/help" || command.empty()) continue;
+    if (looks_like_command(command)) {
+      notice("[{0} is no command: there are /reset, /help and /exit. To send it to the model, write /{0}]",
+             command);
+      continue;
+    }
+    if (command.starts_with("//") && looks_like_command(command.substr(1)))
+      message = std::string(command.substr(1));
     Reply reply;
     try {
       reply = chat.respond(*message, [&](std::string_view text) {

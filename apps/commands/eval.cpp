@@ -19,6 +19,8 @@ Json report_json(const TaskSettings& settings, const Evaluation& evaluation) {
     result[figure.name] = figure.value;
     result[figure.name + "_interval"] =
         figure.interval ? Json{figure.interval->low, figure.interval->high} : Json();
+    if (figure.name.starts_with("acc"))
+      result[figure.name + "_stderr"] = figure.standard_error ? Json(*figure.standard_error) : Json();
   }
   return result;
 }
@@ -31,6 +33,7 @@ std::string report_text(const TaskSettings& settings, const Evaluation& evaluati
                   evaluation.procedure, report.unit, format_count(report.count));
   for (const Figure& figure : report.figures) {
     text += fmt::format("  {:<15}{:.4f}", figure.name, figure.value);
+    if (figure.standard_error) text += fmt::format("  standard error {:.4f}", *figure.standard_error);
     if (figure.interval)
       text += fmt::format("  (95%: {:.4f} to {:.4f})", figure.interval->low, figure.interval->high);
     text += '\n';
@@ -57,7 +60,7 @@ int run_eval(Invocation& invocation) {
 
 Command eval_command() {
   return {.name = "eval",
-          .summary = "Measure loss, perplexity, HellaSwag or LAMBADA",
+          .summary = "Measure loss, perplexity, HellaSwag, LAMBADA or your own questions",
           .example = "gptsmith eval openai-community/gpt2 --task perplexity --data book.txt",
           .run = run_eval};
 }

@@ -56,6 +56,9 @@ class Invocation {
   virtual bool wants_json() const { return true; }
   // A part of the result. It adds no newline.
   virtual void print(std::string_view text) const = 0;
+  // Whether print_shaded() shows. It gives the text a background, from none at 0 to the deepest at 1.
+  virtual bool shows_shades() const { return false; }
+  virtual void print_shaded(std::string_view text, double /*depth*/) const { print(text); }
   void print_json(const Json& result) const;
 
   // Throws if the caller has given up. Ctrl-C simply ends the program.

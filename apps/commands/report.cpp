@@ -10,11 +10,39 @@ namespace {
 
 constexpr size_t kMostReportedRuns = 32;
 
+// A folder of runs stands for them all, and a checkpoint for its run.
+std::vector<Path> runs_named_by(const Path& name) {
+  if (is_file(name / kMetricsFile) || !is_folder(name)) return {name};
+  if (is_model_folder(name)) return {run_around(name).value_or(name)};
+  std::vector<Path> runs;
+  for (const auto& entry : std::filesystem::directory_iterator(name)) {
+    if (is_file(entry.path() / kMetricsFile) && is_file(entry.path() / kSettingsFile))
+      runs.push_back(entry.path());
+  }
+  std::ranges::sort(runs);
+  return runs.empty() ? std::vector{name} : runs;
+}
+
+// A path that is not there may be a hub name.
+bool is_lone_model(const std::vector<Path>& folders) {
+  return folders.size() == 1 && !is_file(folders[0] / kMetricsFile) &&
+         (is_model_folder(folders[0]) || !std::filesystem::exists(folders[0]));
+}
+
+std::string page_of(const std::vector<Path>& folders, bool is_live) {
+  if (is_lone_model(folders)) return model_page(ModelFiles(folders[0].string()));
+  std::vector<RunView> runs;
+  runs.reserve(folders.size());
+  for (const Path& folder : folders) runs.emplace_back(folder, RunHistory(folder / kMetricsFile));
+  return report_page(std::move(runs), is_live);
+}
+
 int run_report(Invocation& invocation) {
-  std::vector<std::string> folders;
+  std::vector<std::string> names;
   std::optional<std::string> out;
   SettingTable flags;
-  flags.list("RUN", folders, "The runs' folders; several are drawn over each other").required();
+  flags.list("RUN", names, "Runs, a folder of runs, or a model; several runs are ranked and drawn together")
+      .required();
   flags
       .text("out", out,
             "The page to write, or - for standard output; by default RUN/report.html, or report.html for "
@@ -22,22 +50,23 @@ int run_report(Invocation& invocation) {
       .shown_as("FILE.html")
       .names_output(true);
   invocation.parse(flags);
+  std::vector<Path> folders;
+  for (const std::string& name : names) std::ranges::copy(runs_named_by(name), std::back_inserter(folders));
   if (folders.size() > kMostReportedRuns)
     throw InputError("a report takes at most {} runs, not {}", kMostReportedRuns, folders.size());
 
-  std::vector<RunView> runs;
-  runs.reserve(folders.size());
-  for (const Path folder : folders) runs.emplace_back(folder, RunHistory(folder / kMetricsFile));
   if (out == "-") {
     if (invocation.wants_json())
       throw InputError("[[out=-]] and a result in JSON cannot share standard output. Name a file");
-    invocation.print(report_page(std::move(runs)));
+    invocation.print(page_of(folders, false));
     return 0;
   }
-  const Path file = out ? Path(*out) : Path(runs.size() == 1 ? folders.front() : "") / kReportFile;
+  const bool is_one_run = folders.size() == 1 && !is_lone_model(folders);
+  const Path file = out ? Path(*out) : (is_one_run ? folders.front() : "") / kReportFile;
+  const std::string page = page_of(folders, is_one_run && !out && is_live_report(file));
   if (!is_report(file)) require_new_file(file);
   clear_leftovers(file);
-  write_file(file, report_page(std::move(runs)));
+  write_file(file, page);
   if (invocation.wants_json()) {
     invocation.print_json({{"report", file.string()}, {"runs", folders.size()}});
   } else {

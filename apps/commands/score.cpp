@@ -1,5 +1,8 @@
 #include <cmath>
 #include <nlohmann/json.hpp>
+#include <numbers>
+#include <numeric>
+#include <utility>
 
 #include "commands/commands.h"
 #include "infer/reading.h"
@@ -30,22 +33,45 @@ Json scores_json(const Tokenizer& tokenizer, const TextScores& scores) {
   return result;
 }
 
+// A shade deeper for each tenfold fall in probability.
+double depth_of(double logprob) { return -logprob / std::numbers::ln10 / 4; }
+
 // A line for each token, which is quoted so that blanks and line ends show.
-std::string scores_text(const Tokenizer& tokenizer, const TextScores& scores) {
+std::string scores_table(const Tokenizer& tokenizer, const TextScores& scores) {
   const auto quoted = [&](Token token) { return json_text(text_of(tokenizer, token)); };
-  std::string text = fmt::format("{:>9}  {}\n", "", quoted(scores.ids.front()));
-  double total = 0;
+  const int width = scores.top.empty() ? 1 : 18;
+  std::string text = fmt::format("{:>9}  {:<{}}{}\n{:>9}  {}\n", "logprob", "token", width,
+                                 scores.top.empty() ? "" : "  the likeliest", "", quoted(scores.ids.front()));
   for (size_t i = 0; i < scores.logprobs.size(); ++i) {
-    total += scores.logprobs[i];
-    text += fmt::format("{:9.4f}  {:<{}}", scores.logprobs[i], quoted(scores.ids[i + 1]),
-                        scores.top.empty() ? 1 : 18);
+    text += fmt::format("{:9.4f}  {:<{}}", scores.logprobs[i], quoted(scores.ids[i + 1]), width);
     for (size_t j = 0; !scores.top.empty() && j < scores.top[i].size(); ++j)
       text +=
           fmt::format("  {} {:.1f}%", quoted(scores.top[i][j].id), 100 * std::exp(scores.top[i][j].logprob));
     text += '\n';
   }
   if (scores.logprobs.empty()) return text;
-  return text + fmt::format("{:9.4f}  on average\n", total / static_cast<double>(scores.logprobs.size()));
+  const double mean = std::accumulate(scores.logprobs.begin(), scores.logprobs.end(), 0.0) /
+                      static_cast<double>(scores.logprobs.size());
+  return text + fmt::format("{:9.4f}  on average, a perplexity of {:.4g}\n", mean, std::exp(-mean));
+}
+
+// The tokens that share a character are shaded together.
+void show_surprise(const Invocation& invocation, const Tokenizer& tokenizer, const TextScores& scores) {
+  invocation.print("\n");
+  std::string bytes;
+  double logprob = 0;
+  for (size_t i = 0; i < scores.ids.size(); ++i) {
+    bytes += tokenizer.token_bytes(scores.ids[i]);
+    logprob += i > 0 ? scores.logprobs[i - 1] : 0;
+    if (valid_utf8_length(bytes) < bytes.size() && i + 1 < scores.ids.size()) continue;
+    invocation.print_shaded(std::exchange(bytes, ""), depth_of(std::exchange(logprob, 0)));
+  }
+  invocation.print("\n\nprobability below");
+  for (int level = 1; level <= 4; ++level) {
+    invocation.print(" ");
+    invocation.print_shaded(fmt::format(" {:g}% ", 100 / std::pow(10, level)), level / 4.0);
+  }
+  invocation.print("\n");
 }
 
 int run_score(Invocation& invocation) {
@@ -61,13 +87,15 @@ int run_score(Invocation& invocation) {
   declare_decoding(flags, device, weights);
   invocation.parse(flags);
   if (!text) invocation.require_standard_input("text");
+  if (device.precision == Precision::automatic) device.precision = Precision::fp32;
 
   const auto model = LoadedModel::open(name, device, weights);
   const TextScores scores = score_text(*model, text ? *text : read_standard_input(), top);
   if (invocation.wants_json()) {
     invocation.print_json(scores_json(model->tokenizer(), scores));
   } else {
-    invocation.print(scores_text(model->tokenizer(), scores));
+    invocation.print(scores_table(model->tokenizer(), scores));
+    if (invocation.shows_shades()) show_surprise(invocation, model->tokenizer(), scores);
   }
   return 0;
 }

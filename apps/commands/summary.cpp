@@ -1,9 +1,10 @@
 #include "commands/summary.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <nlohmann/json.hpp>
 
+#include "checkpoint/run_folder.h"
 #include "core/units.h"
 #include "plan/budget.h"
 
@@ -18,6 +19,32 @@ void announce_sources(const RunSetup& setup) {
   for (size_t source = 0; source < setup.data.sources().size(); ++source) {
     if (const std::string packing = setup.windows.of_source(source).packing_report(); !packing.empty())
       notice("        {}", packing);
+  }
+}
+
+// What a newcomer would not guess about a new model.
+void advise(const RunSetup& setup) {
+  const StepConfig& step = setup.plan.config.step;
+  if (!setup.plan.config.from.empty() || setup.start.checkpoint()) return;
+  const double share = static_cast<double>(step.model.vocab * step.model.width) /
+                       static_cast<double>(parameter_count(step.model));
+  if (share > 0.75 && step.model.vocab > 8192 && !step.teacher) {
+    notice(
+        "hint    the token table is {:.0f}% of this model. One so small learns more in the same time from "
+        "data "
+        "prepared with [[tokenizer=bpe:4096]]",
+        100 * share);
+  }
+  int64_t longest = 0;
+  for (size_t source = 0; source < setup.data.sources().size(); ++source)
+    longest =
+        std::max(longest, setup.windows.of_source(source).longest_conversation().value_or(step.context));
+  if (2 * longest < step.context) {
+    notice(
+        "hint    the longest conversation has {} tokens, so positions from there to {} are never trained, "
+        "and a "
+        "longer chat will go wrong. Use [[context={}]], or start from a trained model with [[from]]",
+        longest, step.context, round_up(longest, 16));
   }
 }
 
@@ -66,6 +93,8 @@ void announce(const RunSetup& setup) {
   notice("update  {}", describe_update(step, schedule));
   notice("device  {}", setup.runtime.describe());
   notice("memory  {}", describe_memory(plan.memory, plan.machine.budget->bytes));
+  notice("report  {}, which follows the run", (Path(plan.config.out) / kReportFile).string());
+  advise(setup);
 }
 
 std::string describe_step(const StepReport& report, int64_t steps) {
@@ -78,6 +107,7 @@ Json outcome_json(const RunOutcome& outcome) {
   return {{"step", outcome.step},
           {"loss", outcome.loss ? Json(*outcome.loss) : Json()},
           {"val_loss", outcome.val_loss ? Json(*outcome.val_loss) : Json()},
+          {"val_step", outcome.log.validation_step ? Json(*outcome.log.validation_step) : Json()},
           {"tokens_per_s", outcome.tokens_per_s},
           {"goodput", outcome.log.goodput()},
           {"save_wait_s", outcome.save_wait_seconds},

@@ -95,7 +95,7 @@ void set_keywords(Keywords keywords, SettingTable& table) {
     table.set(setting->name, values, Setting::Source::caller);
   }
   if (config && config.mapped().size() != 1) throw InputError("[[config]] takes one file");
-  if (config) read_config_file(config.mapped().front(), table);
+  if (config) read_config_file(find_config(config.mapped().front()), table);
   table.check_required();
 }
 

@@ -58,7 +58,8 @@ class Model:
     def generate(self, prompt: str = "", *, stream: bool = False, **settings: Value) -> str | Iterator[str]:
         """The continuation of the prompt, or with `stream` its pieces as they are made.
 
-        The settings are those of `sample`: tokens, stop, seed, temperature, top_k and top_p.
+        The settings are those of `sample`: tokens, stop, seed, temperature, top_k, top_p, min_p and
+        repetition_penalty.
         """
         text, keywords = encode_text("prompt", prompt), encode_keywords(settings)
         return self._write(lambda channel: self._core.generate(channel, text, keywords), stream)
@@ -70,7 +71,8 @@ class Model:
     def chat(self, messages: Messages, *, stream: bool = False, **settings: Value) -> str | Iterator[str]:
         """The reply to a conversation of {"role": ..., "content": ...} that ends with the user's turn.
 
-        The settings are those of `chat`: chat_template, tokens, seed, temperature, top_k and top_p.
+        The settings are those of `chat`: chat_template, tokens, seed, temperature, top_k, top_p, min_p and
+        repetition_penalty.
         """
         turns, keywords = encode_messages(messages), encode_keywords(settings)
         return self._write(lambda channel: self._core.chat(channel, turns, keywords), stream)

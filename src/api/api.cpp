@@ -48,7 +48,7 @@ void set_all(const Settings& settings, SettingTable& table) {
   const auto config = values.extract("config");
   for (const auto& [name, list] : values) table.set(name, list, engine::Setting::Source::caller);
   if (config && config.mapped().size() > 1) throw engine::InputError("[[config]] takes one file");
-  if (config) read_config_file(config.mapped().front(), table);
+  if (config) read_config_file(find_config(config.mapped().front()), table);
   table.check_required();
 }
 

@@ -70,6 +70,7 @@ void LogSummary::add(const LogLine& line) {
   } else {
     ++events[line.event];
   }
+  if (line.figure("val_loss")) validation_step = line.step;
   step_seconds += line.figure("step_s").value_or(0);
   run_seconds = std::max(run_seconds, line.run_seconds);
 }

@@ -39,8 +39,9 @@ std::optional<LogLine> parse_log_line(std::string_view text);
 
 struct LogSummary {
   int64_t last_step = 0;
-  double step_seconds = 0;  // In the steps that count.
-  double run_seconds = 0;   // Running, over all restarts, with the work that was lost.
+  std::optional<int64_t> validation_step;  // Of the last one.
+  double step_seconds = 0;                 // In the steps that count.
+  double run_seconds = 0;                  // Running, over all restarts, with the work that was lost.
   std::map<std::string, int64_t> events;
 
   void add(const LogLine& line);

@@ -17,7 +17,7 @@ class Error : public std::runtime_error {
  public:
   template <typename... Args>
   explicit Error(fmt::format_string<Args...> format, Args&&... args)
-      : Error(fmt::string_view(format), fmt::format_args(fmt::make_format_args(args...)), Composed()) {}
+      : Error(text_of_format(format), fmt::format_args(fmt::make_format_args(args...)), Composed()) {}
 
   // The setting that is at fault or would help: by default the first that the message names. May be empty.
   const std::string& setting() const { return setting_; }

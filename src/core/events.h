@@ -5,7 +5,7 @@
 // a user's text stays as it is.
 #pragma once
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <memory>
 #include <string>
@@ -80,22 +80,34 @@ inline std::string spell_setting(std::string_view name, std::string_view value =
 // Our own text, with each [[name]] and [[name=value]] spelled.
 std::string spell_settings_in(std::string_view text);
 
+// The text of a checked format. Old and new versions of fmt have no way in common to ask for it.
+template <typename Format>
+fmt::string_view text_of_format(const Format& format) {
+  if constexpr (requires { format.get(); }) {
+    return format.get();
+  } else {
+    return format;
+  }
+}
+
 std::string compose_from(fmt::string_view format, fmt::format_args arguments);
 
 // Like fmt::format, for part of a message that names settings.
 template <typename... Args>
 std::string compose(fmt::format_string<Args...> format, Args&&... args) {
-  return compose_from(format, fmt::make_format_args(args...));
+  return compose_from(text_of_format(format), fmt::make_format_args(args...));
 }
 
 template <typename... Args>
 void notice(fmt::format_string<Args...> format, Args&&... args) {
-  current_sink().on_message(Severity::notice, compose_from(format, fmt::make_format_args(args...)));
+  current_sink().on_message(Severity::notice,
+                            compose_from(text_of_format(format), fmt::make_format_args(args...)));
 }
 
 template <typename... Args>
 void warn(fmt::format_string<Args...> format, Args&&... args) {
-  current_sink().on_message(Severity::warning, compose_from(format, fmt::make_format_args(args...)));
+  current_sink().on_message(Severity::warning,
+                            compose_from(text_of_format(format), fmt::make_format_args(args...)));
 }
 
 }  // namespace gptsmith

@@ -2,6 +2,9 @@
 
 #include "core/utf8.h"
 
+#include <algorithm>
+#include <cctype>
+
 namespace gptsmith {
 
 std::string printable(std::string_view text) {
@@ -19,6 +22,17 @@ std::string printable(std::string_view text) {
     text.remove_prefix(character.length);
   }
   return shown;
+}
+
+std::string shell_word(std::string_view text) {
+  const auto is_plain = [](unsigned char c) {
+    return std::isalnum(c) != 0 ||
+           std::string_view("-_=+.,:/@%").find(static_cast<char>(c)) != std::string_view::npos;
+  };
+  if (!text.empty() && std::ranges::all_of(text, is_plain)) return std::string(text);
+  std::string quoted = "'";
+  for (const char c : text) quoted += c == '\'' ? R"('\'')" : std::string(1, c);
+  return quoted + "'";
 }
 
 }  // namespace gptsmith

@@ -9,4 +9,7 @@ namespace gptsmith {
 // from files or models cannot steer a terminal.
 std::string printable(std::string_view text);
 
+// As a shell would take it for one word.
+std::string shell_word(std::string_view text);
+
 }  // namespace gptsmith

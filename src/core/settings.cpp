@@ -1,11 +1,12 @@
 #include "core/settings.h"
 
-#include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <cctype>
 #include <numeric>
 
 #include "core/error.h"
+#include "core/foreign_names.h"
 #include "core/units.h"
 
 namespace gptsmith {
@@ -184,6 +185,13 @@ size_t SettingTable::index_of(std::string_view name) const {
   const auto is_argument = [&](const std::string& known) { return plain_spelling(known) == name; };
   if (name == "json" || name == "config" || std::ranges::any_of(names, is_argument))
     throw InputError("{} is no setting; it is an argument of its own, as the command's help shows", name);
+  for (const std::string_view ours : our_names_for(name)) {
+    if (const auto meant = std::ranges::find(settings_, ours, &Setting::name); meant != settings_.end()) {
+      throw InputError("unknown setting {}; did you mean {}? {}", spell_setting(name), meant->spelling(),
+                       spell_settings_in(meant->help))
+          .about(name);
+    }
+  }
   if (const auto guess = closest_name(name, names)) {
     throw InputError("unknown setting {}; did you mean {}?", spell_setting(name), spell_setting(*guess))
         .about(name);

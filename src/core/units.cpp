@@ -1,5 +1,7 @@
 #include "core/units.h"
 
+#include <fast_float/fast_float.h>
+
 #include <algorithm>
 #include <array>
 #include <charconv>
@@ -14,18 +16,27 @@ namespace {
 
 struct Unit {
   std::string_view suffix;  // In lower case.
-  long double factor;
+  double factor;
 };
 
-// Long double holds every 64-bit integer, so large counts and seeds parse exactly.
-std::optional<long double> parse_quantity(std::string_view text, std::initializer_list<Unit> units) {
+// A double cannot hold every seed, so plain digits are read as an integer.
+std::optional<int64_t> parse_digits(std::string_view text) {
+  std::string digits(text);
+  std::erase(digits, '_');
+  int64_t value = 0;
+  const char* const end = digits.data() + digits.size();
+  const auto [rest, error] = std::from_chars(digits.data(), end, value);
+  return error == std::errc() && rest == end && value >= 0 ? std::optional(value) : std::nullopt;
+}
+
+std::optional<double> parse_quantity(std::string_view text, std::initializer_list<Unit> units) {
   std::string plain;
   for (const char c : text) {
     if (c != '_') plain += c >= 'A' && c <= 'Z' ? static_cast<char>(c - 'A' + 'a') : c;
   }
-  long double value = 0;
+  double value = 0;
   const char* const end = plain.data() + plain.size();
-  const auto [rest, error] = std::from_chars(plain.data(), end, value);
+  const auto [rest, error] = fast_float::from_chars(plain.data(), end, value);
   if (error != std::errc() || !std::isfinite(value)) return std::nullopt;
   std::string_view suffix(rest, end);
   if (suffix.starts_with(' ')) suffix.remove_prefix(1);
@@ -36,7 +47,7 @@ std::optional<long double> parse_quantity(std::string_view text, std::initialize
   return std::nullopt;
 }
 
-bool fits_int64(const std::optional<long double>& value) { return value && *value >= 0 && *value < 0x1p63L; }
+bool fits_int64(const std::optional<double>& value) { return value && *value >= 0 && *value < 0x1p63; }
 
 std::string three_digits(double value) {
   const int decimals = static_cast<int>(value < 99.95) + static_cast<int>(value < 9.995);
@@ -46,8 +57,9 @@ std::string three_digits(double value) {
 }  // namespace
 
 int64_t parse_count(std::string_view text) {
-  const auto value = parse_quantity(text, {{"k", 1e3L}, {"m", 1e6L}, {"b", 1e9L}, {"g", 1e9L}, {"t", 1e12L}});
-  if (!fits_int64(value) || std::fabs(*value - std::round(*value)) > 1e-4L) {
+  if (const std::optional<int64_t> exact = parse_digits(text)) return *exact;
+  const auto value = parse_quantity(text, {{"k", 1e3}, {"m", 1e6}, {"b", 1e9}, {"g", 1e9}, {"t", 1e12}});
+  if (!fits_int64(value) || std::fabs(*value - std::round(*value)) > std::max(1e-4, *value * 0x1p-51)) {
     throw InputError("'{}' is not a count; write a whole number of 0 or more, such as 2000, 512k or 10B",
                      text);
   }
@@ -55,19 +67,20 @@ int64_t parse_count(std::string_view text) {
 }
 
 int64_t parse_bytes(std::string_view text) {
+  if (const std::optional<int64_t> exact = parse_digits(text)) return *exact;
   const auto value = parse_quantity(text, {{"b", 1},
-                                           {"kb", 1e3L},
-                                           {"mb", 1e6L},
-                                           {"gb", 1e9L},
-                                           {"tb", 1e12L},
-                                           {"kib", 0x1p10L},
-                                           {"mib", 0x1p20L},
-                                           {"gib", 0x1p30L},
-                                           {"tib", 0x1p40L},
-                                           {"k", 0x1p10L},
-                                           {"m", 0x1p20L},
-                                           {"g", 0x1p30L},
-                                           {"t", 0x1p40L}});
+                                           {"kb", 1e3},
+                                           {"mb", 1e6},
+                                           {"gb", 1e9},
+                                           {"tb", 1e12},
+                                           {"kib", 0x1p10},
+                                           {"mib", 0x1p20},
+                                           {"gib", 0x1p30},
+                                           {"tib", 0x1p40},
+                                           {"k", 0x1p10},
+                                           {"m", 0x1p20},
+                                           {"g", 0x1p30},
+                                           {"t", 0x1p40}});
   if (!fits_int64(value)) throw InputError("'{}' is not a size; write it like 500MiB or 6GiB", text);
   return std::llround(*value);
 }
@@ -75,12 +88,12 @@ int64_t parse_bytes(std::string_view text) {
 double parse_seconds(std::string_view text) {
   const auto value = parse_quantity(text, {{"s", 1}, {"m", 60}, {"min", 60}, {"h", 3600}, {"d", 86400}});
   if (!fits_int64(value)) throw InputError("'{}' is not a duration; write it like 90s, 10m or 2h", text);
-  return static_cast<double>(*value);
+  return *value;
 }
 
 double parse_number(std::string_view text) {
   double value = 0;
-  const auto [rest, error] = std::from_chars(text.data(), text.data() + text.size(), value);
+  const auto [rest, error] = fast_float::from_chars(text.data(), text.data() + text.size(), value);
   if (error != std::errc() || rest != text.data() + text.size() || !std::isfinite(value)) {
     throw InputError("'{}' is not a number; write it like 0.1 or 6e-4", text);
   }

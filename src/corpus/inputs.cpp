@@ -19,6 +19,7 @@
 #include "io/checksum.h"
 #include "io/files.h"
 #include "io/path_pattern.h"
+#include "platform/files.h"
 
 namespace gptsmith {
 namespace {
@@ -28,9 +29,10 @@ Input local_input(const Path& path, bool is_named) {
   if (stat(path.c_str(), &status) != 0) throw_file_error("read", path, errno);
   const bool is_stream = !S_ISREG(status.st_mode);
   if (!is_stream && access(path.c_str(), R_OK) != 0) throw_file_error("read", path, errno);
+  const timespec modified = modified_time(status);
   return {.name = path.string(),
           .bytes = is_stream ? 0 : status.st_size,
-          .version = is_stream ? "" : fmt::format("{}.{}", status.st_mtim.tv_sec, status.st_mtim.tv_nsec),
+          .version = is_stream ? "" : fmt::format("{}.{}", modified.tv_sec, modified.tv_nsec),
           .is_named = is_named,
           .is_stream = is_stream,
           .fetch = [path] { return path; }};

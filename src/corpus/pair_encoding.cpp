@@ -33,7 +33,7 @@ Pair encode_sides(std::span<const Conversation> sides, const Tokenizer& tokenize
     tokens = is_bare ? bare_tokens(sides[side], tokenizer,
                                    tokenizer.vocabulary().end_of_sequence().value_or(chat.end_of_turn()))
                      : chat.conversation(std::vector<Message>(sides[side].begin(), sides[side].end()));
-    shared = std::min(shared, std::ranges::mismatch(prompt, tokens).in1 - prompt.begin());
+    shared = std::min<int64_t>(shared, std::ranges::mismatch(prompt, tokens).in1 - prompt.begin());
   }
   for (PromptAndReply& text : pair) {
     // A reply's first token needs one before it.

@@ -1,7 +1,5 @@
 #include "corpus/shard_writer.h"
 
-#include <fcntl.h>
-
 #include <algorithm>
 #include <array>
 #include <cerrno>
@@ -10,6 +8,7 @@
 
 #include "core/error.h"
 #include "io/files.h"
+#include "platform/files.h"
 
 namespace gptsmith {
 namespace {
@@ -77,13 +76,13 @@ void ShardWriter::append(std::span<const Token> tokens) {
   while (!tokens.empty()) {
     const int64_t part = std::ssize(state_.checksums);
     if (!file_) open_part(part);
-    const int64_t count = std::min(std::ssize(tokens), start_of(part + 1) - state_.tokens);
+    const int64_t count = std::min<int64_t>(std::ssize(tokens), start_of(part + 1) - state_.tokens);
     const std::string bytes = stored_ids(tokens.first(count), layout_.id_bytes);
     file_->write(bytes);
     checksum_.add(bytes);
     // Starting the disk early leaves little for sync() to wait for.
     if (layout_.id_bytes * state_.tokens % kWriteBackBytes + std::ssize(bytes) >= kWriteBackBytes)
-      sync_file_range(file_->descriptor(), 0, 0, SYNC_FILE_RANGE_WRITE);
+      start_writeback(file_->descriptor());
     state_.tokens += count;
     tokens = tokens.subspan(count);
     if (state_.tokens == start_of(part + 1)) {

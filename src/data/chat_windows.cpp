@@ -77,6 +77,10 @@ class ChatWindows final : public WindowSource {
     pad(window, filled, options_.context);
   }
 
+  std::optional<int64_t> longest_conversation() const override {
+    return std::ranges::max(census_.kept, {}, &PackedItem::length).length;
+  }
+
   std::string packing_report() const override {
     double used = 0;
     for (const PackedItem& conversation : census_.kept) used += conversation.length;

@@ -20,7 +20,7 @@ using Pair = std::array<PromptAndReply, 2>;  // The chosen one first.
 // Whether some of both replies lies within a text's first `context` tokens.
 inline bool fits_context(const Pair& pair, int64_t context) {
   return std::ranges::all_of(pair, [&](const PromptAndReply& one) {
-    return one.reply_start < std::min(context, std::ssize(one.tokens));
+    return one.reply_start < std::min<int64_t>(context, std::ssize(one.tokens));
   });
 }
 

@@ -54,7 +54,7 @@ void ShuffledSection::read(int64_t position, std::span<Token> out) const {
   for (position += rotation_; !out.empty();) {
     position %= extent_.tokens;
     const size_t document = std::upper_bound(starts_.begin(), starts_.end(), position) - starts_.begin() - 1;
-    const int64_t count = std::min(std::ssize(out), starts_[document + 1] - position);
+    const int64_t count = std::min<int64_t>(std::ssize(out), starts_[document + 1] - position);
     stream_->read(extent_.first + stored_starts_[document] + position - starts_[document], out.first(count));
     position += count;
     out = out.subspan(count);

@@ -105,7 +105,7 @@ void TokenStream::read(int64_t first, std::span<Token> out) const {
     throw Error("read past the end of the tokens in {}", files_->folder().string());
   while (!out.empty()) {
     const size_t index = std::upper_bound(starts_.begin(), starts_.end(), first) - starts_.begin() - 1;
-    const int64_t count = std::min(std::ssize(out), starts_[index + 1] - first);
+    const int64_t count = std::min<int64_t>(std::ssize(out), starts_[index + 1] - first);
     const std::shared_ptr<const OpenShard> shard = open(index);
     read_within(*shard, first - starts_[index], out.first(count));
     files_->require_unchanged(shards_[index], shard->file);

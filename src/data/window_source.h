@@ -14,6 +14,7 @@ class WindowSource {
   virtual ~WindowSource() = default;
   virtual int64_t per_epoch() const = 0;
   virtual void read(int64_t epoch, int64_t index, const WindowSpans& window) = 0;
+  virtual std::optional<int64_t> longest_conversation() const { return std::nullopt; }
   virtual std::string packing_report() const { return ""; }
 };
 

@@ -21,5 +21,6 @@ void Windows::read(int64_t index, const WindowSpans& window) const {
 }
 
 std::string Windows::packing_report() const { return source_->packing_report(); }
+std::optional<int64_t> Windows::longest_conversation() const { return source_->longest_conversation(); }
 
 }  // namespace gptsmith

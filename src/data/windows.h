@@ -54,6 +54,8 @@ class Windows {
 
   // For chat data, a line for the user: how many conversations were packed, cut and dropped. Otherwise empty.
   std::string packing_report() const;
+  // In tokens, if the windows hold conversations.
+  std::optional<int64_t> longest_conversation() const;
 
  private:
   std::unique_ptr<WindowSource> source_;

@@ -102,19 +102,11 @@ Scores score_with_close_calls(EvalSettings settings, const Task& task, const Mod
   return scores;
 }
 
-// A list has one entry for each of the item's continuations.
 std::string details_text(const Task& task, std::span<const Outcome> outcomes) {
+  const int64_t width = task.outcomes_per_item();
   std::string lines;
-  for (int64_t item = 0; item < task.items(); ++item) {
-    Json line = {{"item", item}};
-    for (const Outcome& outcome :
-         outcomes.subspan(item * task.outcomes_per_item(), task.outcomes_per_item())) {
-      line["losses"].push_back(outcome.loss);
-      line["tokens"].push_back(static_cast<int64_t>(outcome.tokens));
-      line["misses"].push_back(static_cast<int64_t>(outcome.misses));
-    }
-    lines += json_text(line) + '\n';
-  }
+  for (int64_t item = 0; item < task.items(); ++item)
+    lines += json_text(task.details(item, outcomes.subspan(item * width, width))) + '\n';
   return lines;
 }
 
@@ -139,7 +131,7 @@ void EvalSettings::declare(SettingTable& table) {
   table.idle_if(
       {"dpo-beta"}, [this] { return task.task != "preferences" || !reference; },
       "it needs [[task=preferences]] and [[reference]]");
-  table.text("details", details, "Write each item's losses to this new JSONL file")
+  table.text("details", details, "Write each item's result to this new JSONL file")
       .shown_as("FILE")
       .names_output();
   device.declare(table);

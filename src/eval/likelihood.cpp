@@ -1,6 +1,6 @@
 #include "eval/likelihood.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <numbers>
@@ -18,6 +18,12 @@ Report loss_report(std::span<const Outcome> outcomes) {
   return {.unit = "tokens",
           .count = static_cast<int64_t>(tokens),
           .figures = {loss, exponential("perplexity", loss)}};
+}
+
+// The tokens that start and end a document are no text.
+double text_bytes(const Tokenizer& tokenizer, Token token) {
+  if (token == tokenizer.end_of_text() || token == tokenizer.vocabulary().start_of_text) return 0;
+  return token < tokenizer.vocab_size() ? static_cast<double>(tokenizer.token_bytes(token).size()) : 0;
 }
 
 class LossTask final : public Task {
@@ -71,11 +77,8 @@ class PerplexityTask final : public Task {
       : tokens_(std::move(tokens)), context_(context), stride_(stride) {
     for (int64_t item = 0; first_scored(item) < std::ssize(tokens_); ++item) {
       double& bytes = bytes_.emplace_back();
-      for (int64_t i = first_scored(item); i < first_scored(item + 1); ++i) {
-        if (tokens_[i] == tokenizer.end_of_text() || tokens_[i] == tokenizer.vocabulary().start_of_text)
-          continue;  // They are no text.
-        bytes += static_cast<double>(tokenizer.token_bytes(tokens_[i]).size());
-      }
+      for (int64_t i = first_scored(item); i < first_scored(item + 1); ++i)
+        bytes += text_bytes(tokenizer, tokens_[i]);
     }
   }
 
@@ -103,7 +106,7 @@ class PerplexityTask final : public Task {
   int64_t held_bytes() const override { return held_bytes_of(std::ssize(tokens_), items()); }
 
   int64_t first_scored(int64_t item) const {
-    return item == 0 ? 1 : std::min(1 + context_ + (item - 1) * stride_, std::ssize(tokens_));
+    return item == 0 ? 1 : std::min<int64_t>(1 + context_ + (item - 1) * stride_, std::ssize(tokens_));
   }
 
   std::deque<Token> tokens_;
@@ -117,6 +120,16 @@ class PerplexityTask final : public Task {
 std::unique_ptr<Task> loss_task(const Dataset& dataset, Split split, int64_t context,
                                 std::optional<int64_t> limit) {
   return std::make_unique<LossTask>(dataset, split, context, limit);
+}
+
+double scored_bytes(const Task& task, const Tokenizer& tokenizer) {
+  double bytes = 0;
+  for (int64_t item = 0; item < task.items(); ++item) {
+    for (const Passage& passage : task.passages(item)) {
+      for (const Probe& probe : passage.probes) bytes += text_bytes(tokenizer, probe.target);
+    }
+  }
+  return bytes;
 }
 
 std::unique_ptr<Task> perplexity_task(std::deque<Token> tokens, const Tokenizer& tokenizer, int64_t context,

@@ -14,6 +14,9 @@ namespace gptsmith {
 std::unique_ptr<Task> loss_task(const Dataset& dataset, Split split, int64_t context,
                                 std::optional<int64_t> limit);
 
+// The bytes of text in the tokens that a task scores. It reads all the passages.
+double scored_bytes(const Task& task, const Tokenizer& tokenizer);
+
 // Scores every token but the first, once. Each window ends `stride` tokens after the one before, and scores
 // only those. There are at least two tokens, and 1 <= stride <= context. Also reports bits per byte.
 std::unique_ptr<Task> perplexity_task(std::deque<Token> tokens, const Tokenizer& tokenizer, int64_t context,

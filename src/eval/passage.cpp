@@ -49,7 +49,7 @@ std::vector<Passage> continuation_passages(std::span<const Token> text, int64_t 
                                            int64_t context) {
   std::vector<Passage> passages;
   for (int64_t first = first_scored; first < std::ssize(text); first += context) {
-    const int64_t end = std::min(first + context, std::ssize(text));
+    const int64_t end = std::min<int64_t>(first + context, std::ssize(text));
     const int64_t begin = std::max<int64_t>(0, end - 1 - context);
     Passage& passage = passages.emplace_back();
     passage.add_sequence(text.subspan(begin, end - 1 - begin));

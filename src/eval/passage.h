@@ -22,7 +22,7 @@ struct Passage {
   std::vector<Probe> probes;
 
   // The rows that it takes in the blocks or in the head, whichever is more.
-  int64_t size() const { return std::max(batch.size(), std::ssize(probes)); }
+  int64_t size() const { return std::max<int64_t>(batch.size(), std::ssize(probes)); }
 
   // Adds a sequence that attends to the `prefix` first rows, and whose positions go on from theirs.
   void add_sequence(std::span<const Token> tokens, int32_t prefix = 0);

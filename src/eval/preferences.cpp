@@ -9,7 +9,7 @@ namespace gptsmith {
 
 void PreferenceTask::add(Pair pair, int64_t context) {
   for (PromptAndReply& text : pair) {
-    text.tokens.resize(std::min(context, std::ssize(text.tokens)));
+    text.tokens.resize(std::min<int64_t>(context, std::ssize(text.tokens)));
     held_bytes_ += static_cast<int64_t>(2 * sizeof(text) + text.tokens.capacity() * sizeof(Token));
   }
   added_.push_back(std::move(pair));

@@ -26,7 +26,10 @@ Figure proportion(std::string name, int64_t successes, int64_t trials) {
   const double pull = kNormalQuantile * kNormalQuantile / n;
   const double centre = (share + pull / 2) / (1 + pull);
   const double radius = std::sqrt(pull * (share * (1 - share) + pull / 4)) / (1 + pull);
-  return {std::move(name), share, Interval{std::max(0.0, centre - radius), std::min(1.0, centre + radius)}};
+  Figure figure{std::move(name), share,
+                Interval{std::max(0.0, centre - radius), std::min(1.0, centre + radius)}};
+  if (trials > 1) figure.standard_error = std::sqrt(share * (1 - share) / (n - 1));
+  return figure;
 }
 
 Figure ratio(std::string name, std::span<const double> amounts, std::span<const double> sizes, Sign sign) {

@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "eval/passage.h"
+#include "io/json.h"
 
 namespace gptsmith {
 
@@ -27,7 +28,8 @@ struct Interval {
 struct Figure {
   std::string name;  // Its key in JSON.
   double value = 0;
-  std::optional<Interval> interval;  // One item alone gives none.
+  std::optional<Interval> interval;      // One item alone gives none.
+  std::optional<double> standard_error;  // Of an accuracy.
 };
 
 struct Report {
@@ -58,6 +60,9 @@ class Task {
 
   // Takes all the items' outcomes, in order.
   virtual Report report(std::span<const Outcome> outcomes) const = 0;
+
+  // What is written out of one item: a list of each of losses, tokens and misses, and any verdict.
+  virtual Json details(int64_t item, std::span<const Outcome> outcomes) const;
 
   // With the figures that a report works out from each.
   static constexpr int64_t kBytesPerOutcome = 2 * sizeof(Outcome);

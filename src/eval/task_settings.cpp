@@ -1,6 +1,6 @@
 #include "eval/task_settings.h"
 
-#include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <algorithm>
 #include <charconv>
@@ -11,6 +11,7 @@
 #include "core/units.h"
 #include "corpus/corpus_reader.h"
 #include "corpus/pair_encoding.h"
+#include "eval/choices.h"
 #include "eval/hellaswag.h"
 #include "eval/lambada.h"
 #include "eval/likelihood.h"
@@ -27,22 +28,37 @@ void require_room(const TaskSettings& settings, const TaskModel& model, int64_t 
 }
 
 // Calls add() with each record up to the limit. Its errors get the record's place.
+void add_record_values(const TaskSettings& settings, const TaskModel& model, const Task& task,
+                       const std::function<void(const RecordValue&, const std::string&)>& add) {
+  int64_t count = 0;
+  ReadOptions reading = settings.reading;
+  reading.text = settings.text;
+  for_each_record_value(settings.data, reading, [&](const RecordValue& record, const std::string& where) {
+    try {
+      add(record, where);
+    } catch (const InputError& error) {
+      if (std::string_view(error.what()).starts_with(where)) throw;
+      throw InputError("{}: {}", where, error.what());
+    }
+    require_room(settings, model, task.bytes());
+    return ++count != settings.limit;
+  });
+}
+
 void add_records(const TaskSettings& settings, const TaskModel& model, const Task& task,
                  const std::function<void(const JsonValue&)>& add) {
-  int64_t count = 0;
-  for_each_record(
-      settings.data,
-      [&](const JsonValue& record, const std::string& where) {
-        try {
-          add(record);
-        } catch (const InputError& error) {
-          if (std::string_view(error.what()).starts_with(where)) throw;
-          throw InputError("{}: {}", where, error.what());
-        }
-        require_room(settings, model, task.bytes());
-        return ++count != settings.limit;
-      },
-      settings.text);
+  add_record_values(settings, model, task, [&](const RecordValue& record, const std::string& where) {
+    add(JsonValue::parse(record.json(), where));
+  });
+}
+
+std::unique_ptr<Task> load_choices(const TaskSettings& settings, const TaskModel& model) {
+  auto task = std::make_unique<Choices>(settings.wording, model.context);
+  add_record_values(settings, model, *task, [&](const RecordValue& record, const std::string& /*where*/) {
+    task->add(record, *model.tokenizer);
+  });
+  task->settle_answers();
+  return task;
 }
 
 // The original files hold a number, and the hub's a string, which is empty in the test split.
@@ -190,6 +206,7 @@ TaskKind task_kind(const std::string& name) {
                                {"perplexity", {}, load_perplexity},
                                {"hellaswag", {"nanogpt", "harness"}, load_hellaswag},
                                {"lambada", {"last-word", "last-token"}, load_lambada},
+                               {"choices", {}, load_choices},
                                {"preferences", {}, load_preferences}}) {
     if (kind.name == name) return kind;
     names.push_back(kind.name);
@@ -203,18 +220,22 @@ TaskKind task_kind(const std::string& name) {
 
 void TaskSettings::declare(SettingTable& table) {
   table.text("task", task, "What to measure")
-      .shown_as("loss|perplexity|hellaswag|lambada|preferences")
+      .shown_as("loss|perplexity|hellaswag|lambada|choices|preferences")
       .required();
   table
       .text("data", data,
-            "loss: a data folder; perplexity: text or records; preferences: either; others: JSONL, Parquet "
-            "or hf://")
+            "loss: a data folder; perplexity: text or records; preferences: either; others: records, in "
+            "JSONL, CSV or Parquet, or at hf://")
       .shown_as("PATH")
       .required();
   table
       .text("variant", variant,
             "hellaswag: nanogpt (default) or harness; lambada: last-word (default) or last-token")
       .shown_as("NAME");
+  table.text(
+      "template", wording,
+      "choices: such as 'Q: {question}\\nA: {choice}'. {choices} lists them, and {letter} scores the letter");
+  table.idle_if({"template"}, [this] { return task != "choices"; }, "it needs [[task=choices]]");
   table.count("limit", limit, "Score only this many items, or tokens for loss and perplexity").at_least(1);
   table.count("stride", stride, "perplexity: tokens from one window to the next (default: the context)")
       .at_least(1);
@@ -231,11 +252,11 @@ std::string TaskSettings::checked_variant() const {
   if ((stride || text.keep_line_ends) && task != "perplexity") {
     throw InputError("{} is only for [[task=perplexity]]", spell_setting(stride ? "stride" : "keep-crlf"));
   }
-  const bool shapes_reading = reading.format != InputFormat::automatic || !reading.text_field.empty() ||
-                              !reading.records.empty() || reading.no_header;
-  if (shapes_reading && task != "perplexity")
-    throw InputError(
-        "[[format]], [[text-field]], [[records]] and [[no-header]] are only for [[task=perplexity]]");
+  if ((!reading.text_field.empty() || reading.no_header) && task != "perplexity")
+    throw InputError("[[text-field]] and [[no-header]] are only for [[task=perplexity]]");
+  if ((reading.format != InputFormat::automatic || !reading.records.empty()) && task != "perplexity" &&
+      task != "choices")
+    throw InputError("[[format]] and [[records]] are only for [[task=perplexity]] and [[task=choices]]");
   if (split != Split::val && task != "loss" && task != "preferences")
     throw InputError("[[split]] is only for [[task=loss]] and [[task=preferences]]");
   if (!variant) return kind.variants.empty() ? "" : kind.variants.front();

@@ -19,12 +19,13 @@ struct TaskSettings {
   std::string task;
   std::string data;
   std::optional<std::string> variant;
+  std::optional<std::string> wording;  // The template of choices.
   std::optional<int64_t> limit;
   std::optional<int64_t> stride;
   Split split = Split::val;
   bool pairs_are_chats = false;
   TextOptions text;
-  ReadOptions reading;  // For perplexity, with `text` in place of its own.
+  ReadOptions reading;  // For perplexity and choices, with `text` in place of its own.
   GivenSettings given;
 
   void declare(SettingTable& table);

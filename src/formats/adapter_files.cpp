@@ -1,6 +1,6 @@
 #include "formats/adapter_files.h"
 
-#include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <algorithm>
 #include <array>
@@ -69,7 +69,7 @@ class Merger {
     const int64_t rank = down_.stored.shape[0];
     const int64_t columns = std::ssize(right_) / rank;
     while (!values.empty()) {
-      const int64_t length = std::min(columns - first % columns, std::ssize(values));
+      const int64_t length = std::min<int64_t>(columns - first % columns, std::ssize(values));
       sums_.assign(length, 0);
       for (int64_t k = 0; k < rank; ++k)
         add_multiple(left_[first / columns * rank + k], &right_[k * columns + first % columns], sums_.data(),

@@ -141,7 +141,7 @@ void add_gguf_tokenizer(GgufWriter& writer, const Vocabulary& vocabulary, int64_
   writer.add_texts("tokenizer.ggml.merges", merges);
   writer.add_flag("tokenizer.ggml.add_bos_token", vocabulary.start_of_text.has_value());
   const auto add_id = [&](std::string_view key, std::initializer_list<std::optional<Token>> choices) {
-    const auto* found = std::ranges::find_if(choices, &std::optional<Token>::has_value);
+    const auto* found = std::ranges::find_if(choices, [](const auto& choice) { return choice.has_value(); });
     if (found != choices.end()) writer.add_count(key, **found);
   };
   add_id("tokenizer.ggml.bos_token_id",

@@ -1,6 +1,6 @@
 #include "formats/lora_settings.h"
 
-#include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <sstream>
 

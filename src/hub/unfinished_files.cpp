@@ -1,6 +1,6 @@
 #include "hub/unfinished_files.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <chrono>
 #include <random>

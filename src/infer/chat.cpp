@@ -80,7 +80,8 @@ void Chat::generate_reply(std::vector<Token> latest, const Listener& listener, R
       const bool needs_room = count == 0 || std::ssize(window()) == context_;
       if (!read_conversation(latest, needs_room ? reply_room() : 0, reply)) return Reply::End::full_context;
       const auto logits = decoder_.logits(0).first(tokenizer_->vocab_size());
-      const Token token = pick_token(logits, settings_.sampling, settings_.stream.uniform(draws_++));
+      const Token token =
+          pick_token(logits, settings_.sampling, settings_.stream.uniform(draws_++), window());
       if (token == template_.end_of_turn() || token == tokenizer_->end_of_text())
         return Reply::End::by_itself;
       latest.push_back(token);

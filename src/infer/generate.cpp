@@ -18,6 +18,14 @@ Decoder decoder_for(const Model& model, const GenerationRequest& request) {
   return {model, std::min(request.samples, kMostSequences), capacity};
 }
 
+bool joins_space_to_word(const Tokenizer& tokenizer) {
+  for (Token token = 0; token < tokenizer.vocab_size(); ++token) {
+    const std::string_view text = tokenizer.token_bytes(token);
+    if (text.size() > 1 && text[0] == ' ' && text[1] > ' ') return true;
+  }
+  return false;
+}
+
 // One sample in the making.
 class Draft {
  public:
@@ -27,7 +35,8 @@ class Draft {
         request_(request),
         listener_(listener),
         number_(number),
-        text_(request.stops) {}
+        text_(request.stops),
+        seen_(request.prompt) {}
 
   bool is_done() const { return is_done_; }
   const Sample& sample() const { return sample_; }
@@ -36,7 +45,9 @@ class Draft {
     // A model may have more rows than its tokenizer has tokens, and those could not be shown.
     const auto known = logits.first(std::min<size_t>(logits.size(), tokenizer_.vocab_size()));
     const double draw = request_.stream.fork(number_).uniform(std::ssize(sample_.ids));
-    const Token token = pick_token(known, request_.sampling, draw);
+    const Token token = pick_token(known, request_.sampling, draw, seen_);
+    if (request_.sampling.repetition_penalty != 1 && std::ranges::count(seen_, token) == 0)
+      seen_.push_back(token);
     sample_.ids.push_back(token);
     add_text(text_.push(tokenizer_.token_bytes(token)));
     is_done_ = text_.stopped() || std::ssize(sample_.ids) == request_.tokens;
@@ -55,6 +66,7 @@ class Draft {
   const TextListener& listener_;
   int64_t number_;
   StopFilter text_;
+  std::vector<Token> seen_;
   Sample sample_;
   bool is_done_ = false;
 };
@@ -95,6 +107,11 @@ GenerationRequest GenerationSettings::request() const {
 std::vector<Token> prompt_tokens(const Tokenizer& tokenizer, std::string_view prompt, int64_t context) {
   std::vector<Token> tokens = tokenizer.encode_start(prompt);
   if (tokens.empty()) return {tokenizer.end_of_text().value_or(0)};
+  if (tokenizer.token_bytes(tokens.back()) == " " && joins_space_to_word(tokenizer)) {
+    notice(
+        "the prompt ends in a space. This tokenizer puts a space in the next word's token, so the text "
+        "will be better without it");
+  }
   if (std::ssize(tokens) > context) {
     notice("the prompt has {} tokens and the model's context is {}, so only its end is read", tokens.size(),
            context);

@@ -27,6 +27,14 @@ std::unique_ptr<LoadedModel> LoadedModel::open(const std::string& name, const De
   }
   auto model = std::make_unique<LoadedModel>(std::move(files), std::move(backend));
   model->tokenizer_ = std::move(tokenizer);
+  if (device.precision == Precision::automatic && model->backend_->traits().host_memory) {
+    DeviceSettings exact = device;
+    exact.device = Device::cpu;
+    exact.precision = Precision::fp32;
+    model->open_exact_ = [=, stored = model->files_.dtype()] {
+      return open_decoding_device(exact, type, stored);
+    };
+  }
   return model;
 }
 
@@ -43,6 +51,14 @@ Footprint LoadedModel::footprint(const ModelWork& work) const {
 Model LoadedModel::with_memory(const Footprint& footprint) {
   backend_->finish();
   return on(*backend_, memory_.emplace(*backend_, footprint).arena());
+}
+
+Model LoadedModel::exact_for(const ModelWork& work) {
+  if (!open_exact_) return with_memory(footprint(work));
+  if (!exact_) exact_ = open_exact_();
+  const auto rehearsal =
+      rehearse(exact_->traits(), [&](Backend& stand_in, Arena& arena) { work(on(stand_in, arena)); });
+  return on(*exact_, memory_.emplace(*exact_, rehearsal.footprint).arena());
 }
 
 Generation LoadedModel::generate(std::string_view prompt, GenerationRequest request,

@@ -45,6 +45,9 @@ class LoadedModel {
   // The model with that much working memory. It replaces that of earlier calls, whose results must be gone.
   Model with_memory(const Footprint& footprint);
 
+  // The same for `work`, but in fp32 where open() was left to choose a CPU's precision.
+  Model exact_for(const ModelWork& work);
+
   // The request's own prompt is replaced.
   Generation generate(std::string_view prompt, GenerationRequest request, const TextListener& listener = {});
   // It holds the working memory for as long as it lives.
@@ -53,6 +56,8 @@ class LoadedModel {
  private:
   ModelFiles files_;
   std::shared_ptr<Backend> backend_;
+  std::function<std::unique_ptr<Backend>()> open_exact_;
+  std::unique_ptr<Backend> exact_;  // It reads the same weights.
   Transformer transformer_;
   ReadOnlyWeights weights_;
   std::shared_ptr<const Tokenizer> tokenizer_;

@@ -50,10 +50,10 @@ void visit_logits(const Model& model, const ConstTensor& hidden, const LogitsVis
 
 // With room to read that many tokens at once.
 Model ready_for(LoadedModel& model, int64_t tokens) {
-  return model.with_memory(model.footprint([&](const Model& stand_in) {
+  return model.exact_for([&](const Model& stand_in) {
     const Buffer hidden = hidden_states_for(stand_in, std::vector<Token>(tokens), tokens);
     stand_in.logits(hidden.slice_rows(0, std::min(kLogitRows, tokens)), kLogitRows);
-  }));
+  });
 }
 
 void add_scores(std::span<const float> logits, int64_t top, int64_t known_tokens, TextScores& scores) {

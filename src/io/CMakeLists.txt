@@ -1,3 +1,4 @@
+find_package(Iconv REQUIRED)
 find_package(nlohmann_json REQUIRED)
 find_package(OpenSSL REQUIRED)
 find_package(tomlplusplus REQUIRED)
@@ -8,5 +9,5 @@ pkg_check_modules(zstd REQUIRED IMPORTED_TARGET GLOBAL libzstd)
 
 gptsmith_library(io
   PUBLIC gptsmith_platform nlohmann_json::nlohmann_json
-  PRIVATE OpenSSL::Crypto PkgConfig::icu PkgConfig::xxhash PkgConfig::zstd ZLIB::ZLIB
+  PRIVATE Iconv::Iconv OpenSSL::Crypto PkgConfig::icu PkgConfig::xxhash PkgConfig::zstd ZLIB::ZLIB
           tomlplusplus::tomlplusplus ${CMAKE_DL_LIBS})

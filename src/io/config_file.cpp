@@ -1,6 +1,6 @@
 #include "io/config_file.h"
 
-#include <fmt/format.h>
+#include <fmt/ranges.h>
 #include <toml++/toml.h>
 
 #include <algorithm>
@@ -9,6 +9,7 @@
 #include "core/error.h"
 #include "core/utf8.h"
 #include "io/text_file.h"
+#include "platform/processes.h"
 
 namespace gptsmith {
 namespace {
@@ -80,7 +81,38 @@ void for_each_setting(const std::filesystem::path& path, const Visit& visit) {
   }
 }
 
+// Above the program lies an installation's prefix, or the source that it was built in.
+std::filesystem::path recipes_folder() {
+  std::error_code ignored;
+  for (auto above = own_path().parent_path(); above.has_relative_path(); above = above.parent_path()) {
+    for (const char* place : {"share/gptsmith/recipes", "recipes"}) {
+      if (std::filesystem::exists(above / place / "gpt2-124m.toml", ignored)) return above / place;
+    }
+  }
+  return {};
+}
+
 }  // namespace
+
+std::filesystem::path find_config(const std::string& name) {
+  namespace fs = std::filesystem;
+  std::error_code ignored;
+  const fs::path given(name);
+  const fs::path recipes = recipes_folder();
+  const bool may_be_recipe = !given.has_parent_path() || given.parent_path() == "recipes";
+  const bool is_there = fs::exists(given, ignored) && !fs::is_directory(given, ignored);
+  if (is_there || recipes.empty() || !may_be_recipe) return given;
+  std::set<std::string> names;
+  for (const auto& entry : fs::directory_iterator(recipes, ignored)) {
+    const fs::path& recipe = entry.path();
+    if (recipe.extension() != ".toml") continue;
+    if (given.filename() == recipe.filename() || given.filename() == recipe.stem()) return recipe;
+    names.insert(recipe.stem().string());
+  }
+  if (given.has_extension()) return given;
+  throw InputError("there is no config file {}, nor such a recipe. The recipes are {}", name,
+                   fmt::join(names, ", "));
+}
 
 void read_config_file(const std::filesystem::path& path, SettingTable& table) {
   for_each_setting(path, [&](const std::string& name, const std::vector<std::string>& values) {

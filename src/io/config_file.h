@@ -13,7 +13,11 @@ namespace gptsmith {
 // Throws InputError, naming the file and line, for bad syntax, an unknown key or a bad value.
 void read_config_file(const std::filesystem::path& path, SettingTable& table);
 
-// The same file's values as text, by key, for showing them.
+// The file that a user means by `name`: itself, or else the recipe of that name that came with the program.
+// Throws InputError, with the recipes' names, for a bare word that is neither.
+std::filesystem::path find_config(const std::string& name);
+
+// A file's values as text, by key, for showing them.
 std::map<std::string, std::string> config_values(const std::filesystem::path& path);
 
 // Every stored setting that has a value, as text that read_config_file reads back exactly.

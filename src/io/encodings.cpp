@@ -84,7 +84,8 @@ std::string_view binary_kind_of(std::string_view start) {
   return controls * (is_utf8 ? 10 : 100) > std::ssize(start) ? "a binary file" : "";
 }
 
-Transcoder::Transcoder(const std::string& encoding) : state_(nullptr, iconv_close) {
+Transcoder::Transcoder(const std::string& encoding)
+    : state_(nullptr, [](void* state) { return iconv_close(static_cast<iconv_t>(state)); }) {
   iconv_t state = iconv_open("UTF-8", encoding.c_str());
   if (reinterpret_cast<intptr_t>(state) == -1)
     throw InputError("[[encoding={}]] is unknown. `iconv --list` prints the known names", encoding);
@@ -97,7 +98,7 @@ size_t Transcoder::append_utf8(std::string_view bytes, std::string& text) {
   const auto buffer = std::make_unique_for_overwrite<char[]>(out_left);
   char* in = const_cast<char*>(bytes.data());
   char* out = buffer.get();
-  iconv(state_.get(), &in, &in_left, &out, &out_left);
+  iconv(static_cast<iconv_t>(state_.get()), &in, &in_left, &out, &out_left);
   text.append(buffer.get(), out);
   return bytes.size() - in_left;
 }

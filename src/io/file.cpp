@@ -11,6 +11,7 @@
 
 #include "core/error.h"
 #include "core/events.h"
+#include "platform/files.h"
 
 namespace gptsmith {
 namespace {
@@ -105,11 +106,11 @@ FileStamp File::stamp() const {
   const auto nanoseconds = [](const timespec& time) {
     return static_cast<int64_t>(static_cast<uint64_t>(time.tv_sec) * 1'000'000'000 + time.tv_nsec);
   };
-  return {.device = status.st_dev,
+  return {.device = static_cast<uint64_t>(status.st_dev),
           .inode = status.st_ino,
           .bytes = status.st_size,
-          .modified_ns = nanoseconds(status.st_mtim),
-          .changed_ns = nanoseconds(status.st_ctim),
+          .modified_ns = nanoseconds(modified_time(status)),
+          .changed_ns = nanoseconds(changed_time(status)),
           .is_removed = status.st_nlink == 0};
 }
 
@@ -159,7 +160,7 @@ void File::truncate(int64_t bytes) {
 
 void File::sync() {
   // EINVAL is how a file system says that it has no such thing as syncing this file.
-  if (uninterrupted([&] { return ::fsync(descriptor_); }) != 0 && errno != EINVAL) {
+  if (uninterrupted([&] { return sync_to_disk(descriptor_); }) != 0 && errno != EINVAL) {
     throw_file_error("write", path_, errno);
   }
 }

@@ -4,6 +4,7 @@
 #include <string>
 
 #include "io/file.h"
+#include "platform/files.h"
 
 namespace gptsmith {
 
@@ -13,7 +14,7 @@ class HeldFolder {
 
   // It leads to this folder even once that has been renamed, and never to another that took the name. It
   // means nothing to a user or to another process.
-  const Path& path() const { return path_; }
+  const Path& path() const { return link_.path(); }
   // The name that it was opened by, or the one that it has since been given.
   Path name() const;
   // A message, with name() in place of each path().
@@ -26,7 +27,7 @@ class HeldFolder {
  private:
   File folder_;
   Path name_;
-  Path path_;
+  FolderLink link_;
 };
 
 }  // namespace gptsmith

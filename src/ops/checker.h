@@ -32,7 +32,7 @@ class Checker {
   template <typename... Args>
   void require(bool holds, fmt::format_string<const Args&...> problem, const Args&... args) const {
     if (!holds) [[unlikely]] {
-      fail(problem, fmt::make_format_args(args...));
+      fail(text_of_format(problem), fmt::make_format_args(args...));
     }
   }
 

@@ -8,9 +8,10 @@
 namespace gptsmith {
 namespace {
 
-constexpr double kChartWidth = 560;
-constexpr double kChartHeight = 300;
-constexpr double kPlotLeft = 56;
+// So narrow that the letters can still be read on a phone.
+constexpr double kChartWidth = 440;
+constexpr double kChartHeight = 270;  // Without the legend.
+constexpr double kPlotLeft = 50;
 constexpr double kPlotRight = kChartWidth - 18;
 constexpr double kPlotTop = 34;
 constexpr double kPlotBottom = kChartHeight - 38;
@@ -97,8 +98,8 @@ std::pair<Axis, Axis> axes_of(const Chart& chart) {
   for (const Chart::Series& series : chart.series) {
     for (const Curve::Point& point : series.curve->points()) {
       x.include(point.step * series.x_scale);
-      y.include(point.least);
-      y.include(point.most);
+      y.include(point.least * series.y_scale);
+      y.include(point.most * series.y_scale);
     }
   }
   for (const Chart::Mark& baseline : chart.baselines) y.include(baseline.at);
@@ -123,29 +124,65 @@ Markup grid(const Axis& x, const Axis& y) {
   return Markup::format(R"(<path d="{}" stroke="#888" stroke-opacity=".25"/>{})", lines, labels);
 }
 
+Markup stroke_of(Chart::Stroke stroke, const std::string& colour) {
+  using enum Chart::Stroke;
+  return Markup::format(R"(stroke="{}" stroke-width="{}" stroke-dasharray="{}")", colour,
+                        stroke == marked ? 2.2 : 1.2, stroke == dashed ? "5 3" : "none");
+}
+
 // A line through the means, over a band that reaches the extremes. A few points are marked one by one.
 Markup plot(const Chart::Series& series, const Axis& x, const Axis& y) {
   const auto& points = series.curve->points();
   const auto place = [&](const Curve::Point& point, double value) {
-    return Markup::format("{:.1f},{:.1f} ", x.pixel(point.step * series.x_scale), y.pixel(value));
+    return Markup::format("{:.1f},{:.1f} ", x.pixel(point.step * series.x_scale),
+                          y.pixel(value * series.y_scale));
   };
+  const bool is_smoothed = series.stroke == Chart::Stroke::smoothed;
+  const std::vector<double> means = is_smoothed ? smoothed(*series.curve) : std::vector<double>();
+  const bool has_dots = points.size() <= (is_smoothed ? 1 : 40);
   Markup line;
   Markup band;
   Markup dots;
-  for (const Curve::Point& point : points) {
-    line.add("{}", place(point, point.value));
-    if (points.front().count > 1) band.add("{}", place(point, point.most));
-    if (points.size() > 40) continue;
-    dots.add(R"(<circle cx="{:.1f}" cy="{:.1f}" r="2.5"><title>{:.5g} at {}</title></circle>)",
-             x.pixel(point.step * series.x_scale), y.pixel(point.value), point.value,
-             format_count(std::llround(point.step)));
+  for (size_t i = 0; const Curve::Point& point : points) {
+    line.add("{}", place(point, is_smoothed ? means[i++] : point.value));
+    if (points.front().count > 1 || is_smoothed) band.add("{}", place(point, point.most));
+    if (!has_dots) continue;
+    dots.add(R"(<circle cx="{:.1f}" cy="{:.1f}" r="2.8"><title>{}: {:.5g} at {}</title></circle>)",
+             x.pixel(point.step * series.x_scale), y.pixel(point.value * series.y_scale), series.name,
+             point.value * series.y_scale, format_count(std::llround(point.step)));
   }
   for (auto point = points.rbegin(); point != points.rend() && !band.empty(); ++point)
     band.add("{}", place(*point, point->least));
   return Markup::format(
-      R"(<g fill="{0}"><title>{1}</title><polygon points="{2}" opacity=".18"/>)"
-      R"(<polyline points="{3}" fill="none" stroke="{0}" stroke-width="1.5" stroke-dasharray="{4}"/>{5}</g>)",
-      series.colour, series.name, band, line, series.is_dashed ? "5 3" : "none", dots);
+      R"(<g fill="{0}"><title>{1}</title><polygon points="{2}" opacity=".2" stroke="{0}" stroke-width=".7" )"
+      R"(stroke-linejoin="round"/><polyline points="{3}" fill="none" {4}/>{5}</g>)",
+      series.colour, series.name, band, line, stroke_of(series.stroke, series.colour), dots);
+}
+
+// In rows below the chart, whose height it adds to. Each label is fitted to the room that it is given.
+Markup legend_of(const Chart& chart, double& height) {
+  constexpr double kLetter = 6.4;
+  constexpr double kSwatch = 24;
+  constexpr double kRow = 17;
+  Markup keys;
+  double left = kChartWidth;
+  for (const Chart::Key& key : chart.legend) {
+    const double wanted = kLetter * static_cast<double>(key.label.size());
+    const double width = std::min(wanted, kPlotRight - kPlotLeft - kSwatch);
+    if (left + kSwatch + width > kPlotRight) {
+      left = kPlotLeft;
+      height += kRow;
+    }
+    keys.add(R"(<path d="M{:.0f} {}h19" {}/>)", left, height - 10, stroke_of(key.stroke, key.colour));
+    if (key.stroke == Chart::Stroke::marked)
+      keys.add(R"(<circle cx="{:.1f}" cy="{}" r="2.8" fill="{}"/>)", left + 9.5, height - 10, key.colour);
+    const Markup fit = width < wanted
+                           ? Markup::format(R"( textLength="{}" lengthAdjust="spacingAndGlyphs")", width)
+                           : Markup();
+    keys.add(R"(<text x="{:.0f}" y="{}"{}>{}</text>)", left + kSwatch, height - 6, fit, key.label);
+    left += kSwatch + width + 12;
+  }
+  return Markup::format(R"(<g class="legend">{}</g>)", keys);
 }
 
 }  // namespace
@@ -165,11 +202,27 @@ Markup draw(const Chart& chart) {
         R"(<path d="M{0} {1:.1f}H{2}" stroke="#888" stroke-dasharray="6 4"/><text x="{3}" y="{4:.1f}">{5}</text>)",
         kPlotLeft, y.pixel(baseline.at), kPlotRight, kPlotLeft + 6, y.pixel(baseline.at) - 4, baseline.label);
   }
+  double height = kChartHeight;
+  parts.add("{}", legend_of(chart, height));
   return Markup::format(
       R"(<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 {0} {1}" role="img" aria-label="{2}" )"
-      R"(font-family="sans-serif" font-size="11" fill="#808080"><text x="{3}" y="18" font-size="14" font-weight="bold">{2}</text>)"
+      R"(font-family="sans-serif" font-size="12" fill="#808080"><text x="{3}" y="18" font-size="14" font-weight="bold">{2}</text>)"
       R"(<text x="{4}" y="{5}" text-anchor="end">{6}</text>{7}</svg>)",
-      kChartWidth, kChartHeight, chart.title, kPlotLeft, kPlotRight, kChartHeight - 6, chart.x_label, parts);
+      kChartWidth, height, chart.title, kPlotLeft, kPlotRight, kChartHeight - 6, chart.x_label, parts);
+}
+
+std::vector<double> smoothed(const Curve& curve) {
+  const auto& points = curve.points();
+  const int64_t count = std::ssize(points);
+  std::vector<double> means;
+  for (int64_t i = 0; i < count; ++i) {
+    // Where the loss falls steeply, at the start, a wide window would lift the line above the values.
+    const int64_t reach = std::min({divide_up(count, 40), i / 4, count - 1 - i});
+    Curve::Point mean = points[i - reach];
+    for (int64_t j = i - reach + 1; j <= i + reach; ++j) mean.include(points[j]);
+    means.push_back(mean.value);
+  }
+  return means;
 }
 
 // Okabe and Ito's palette, which the colour-blind can tell apart, without its yellow and black.

@@ -9,12 +9,24 @@
 namespace gptsmith {
 
 struct Chart {
+  enum class Stroke : uint8_t {
+    plain,
+    dashed,
+    smoothed,  // A thin line through a moving mean, over the values themselves in a fainter shade.
+    marked,    // A thick one, with a dot at each value.
+  };
   struct Series {
     const Curve* curve = nullptr;  // Not empty.
     std::string colour;
     std::string name;
+    Stroke stroke = Stroke::plain;
     double x_scale = 1;
-    bool is_dashed = false;
+    double y_scale = 1;
+  };
+  struct Key {
+    std::string label;
+    std::string colour;
+    Stroke stroke = Stroke::plain;
   };
   struct Mark {
     double at = 0;
@@ -25,12 +37,17 @@ struct Chart {
   std::string x_label;
   bool is_logarithmic = false;  // Where all values are positive and span a wide range.
   std::vector<Series> series;
+  std::vector<Key> legend;
   std::vector<Mark> baselines;  // Horizontal.
   std::vector<Mark> events;     // Vertical.
 };
 
 // Nothing, if it has no series.
 Markup draw(const Chart& chart);
+
+// Each point's mean with its neighbours, a 40th of the curve on each side. The window stays centred, so it
+// narrows at the ends, and a falling curve is not moved to the right.
+std::vector<double> smoothed(const Curve& curve);
 
 // The colour of the run, or the part, with this index.
 std::string series_colour(size_t index);

@@ -1,7 +1,7 @@
 // Building HTML and SVG so that text from users and models stays text.
 #pragma once
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <string>
 #include <string_view>

@@ -18,9 +18,10 @@ bool succeeds(std::string_view what, const std::function<void()>& write) {
   }
 }
 
-double write_report(const Path& run, const RunHistory& history) {
+double write_report(const Path& run, const RunHistory& history, bool is_live) {
   const Stopwatch clock;
-  succeeds("a fresh report", [&] { write_file(run / kReportFile, report_page({RunView(run, history)})); });
+  succeeds("a fresh report",
+           [&] { write_file(run / kReportFile, report_page({RunView(run, history)}, is_live)); });
   return clock.seconds();
 }
 
@@ -29,7 +30,7 @@ double write_report(const Path& run, const RunHistory& history) {
 Monitor::~Monitor() {
   flush_events();
   if (report_.valid()) report_.wait();
-  if (has_started_) write_report(options_.run, history_);
+  if (has_started_) write_report(options_.run, history_, false);
 }
 
 void Monitor::start_from(int64_t step) {
@@ -59,9 +60,9 @@ void Monitor::flush_events() {
 void Monitor::refresh_report() {
   if (report_.valid() && report_.wait_for(std::chrono::seconds(0)) != std::future_status::ready) return;
   const double last_cost = report_.valid() ? report_.get() : 0;
-  next_report_ = clock_.seconds() + std::clamp(500 * last_cost, 20.0, 600.0);
+  next_report_ = clock_.seconds() + std::clamp(500 * last_cost, 10.0, 600.0);
   succeeds("a fresh report", [&] {
-    report_ = std::async(std::launch::async, with_current_sink(write_report), options_.run, history_);
+    report_ = std::async(std::launch::async, with_current_sink(write_report), options_.run, history_, true);
   });
 }
 

@@ -40,7 +40,7 @@ class Monitor {
   std::optional<EventFile> events_;
   Stopwatch clock_;
   double next_flush_ = 0;
-  double next_report_ = 10;
+  double next_report_ = 3;
   std::future<double> report_;  // The seconds that it took.
   bool has_started_ = false;
 };

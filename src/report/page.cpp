@@ -1,6 +1,7 @@
 #include "report/page.h"
 
-#include <cstring>
+#include <fmt/chrono.h>
+
 #include <set>
 
 #include "core/units.h"
@@ -14,6 +15,8 @@ namespace {
 constexpr std::string_view kPageStart = R"(<!doctype html>
 <html lang="en"><meta charset="utf-8"><meta name="generator" content="gptsmith report">
 )";
+
+constexpr std::string_view kRefresh = R"(<meta http-equiv="refresh" content="10">)";
 
 constexpr std::string_view kPageHead =
     R"(<meta http-equiv="Content-Security-Policy" content="default-src 'none'; style-src 'unsafe-inline'; img-src data:">
@@ -31,6 +34,12 @@ pre { margin: 0 0 .6em }
 figure { margin: 2em 0 0 }
 img { width: 100%; aspect-ratio: 2.6; image-rendering: pixelated }
 .pair { display: grid; grid-template-columns: repeat(auto-fill, minmax(min(100%, 440px), 1fr)); gap: 1em 2em }
+.wide { overflow-x: auto }
+.wide td { overflow-wrap: normal }
+#runs td { white-space: nowrap }
+#runs .differs { min-width: 16em; white-space: normal }
+.setting { display: inline-block; margin: 1px 0; padding: 0 .3em; background: #8882; overflow-wrap: anywhere }
+.command { min-width: 22em }
 .key { display: inline-block; width: .8em; height: .8em; margin-right: .4em; border-radius: 2px }
 .load { width: 100% }
 .load td { padding: .25em .2em; text-align: center; overflow-wrap: normal }
@@ -38,54 +47,8 @@ img { width: 100%; aspect-ratio: 2.6; image-rendering: pixelated }
 </style>
 )";
 
-Markup keyed(const std::string& colour, const std::string& label) {
-  return Markup::format(R"(<span class="key" style="background:{}"></span><bdi>{}</bdi>)", colour, label);
-}
-
 Markup headed(const std::string& heading, const Markup& body) {
   return body.empty() ? body : Markup::format("<h3>{}</h3>{}\n", heading, body);
-}
-
-std::string last_figure(const RunView& run, std::string_view key) {
-  const Curve* curve = run.history.curve(key);
-  return curve != nullptr ? fmt::format("{:.4f}", curve->last()) : "";
-}
-
-Markup overview_table(std::span<const RunView> runs) {
-  Markup rows;
-  for (const RunView& run : runs) {
-    const LogSummary& log = run.history.summary();
-    const double tokens = static_cast<double>(log.last_step) * run.history.tokens_per_step();
-    rows.add("<tr><td>{}<td>{}<td>{} of {}<td>{}<td>{}<td>{}<td>{}<td>{}<td>{:.0f}%<td>{}",
-             keyed(run.colour, run.name),
-             run.starts.empty() ? "" : format_short_count(run.starts.back().parameters), log.last_step,
-             run.setting("steps"), format_short_count(std::llround(tokens)), last_figure(run, "loss"),
-             last_figure(run, "val_loss"), format_count(std::llround(run.history.tokens_per_s())),
-             format_seconds(log.run_seconds), 100 * log.goodput(), log.describe_events());
-  }
-  return Markup::format(
-      "<table><tr><th>Run<th>Parameters<th>Step<th>Tokens<th>Loss<th>Validation<th>Tokens/s<th>Time"
-      R"(<th title="The share of the time that went into steps that count">Goodput<th>Events{}</table>)",
-      rows);
-}
-
-Markup settings_table(std::span<const RunView> runs, bool differing_only) {
-  std::set<std::string> keys;
-  Markup names;
-  for (const RunView& run : runs) {
-    names.add("<th>{}", keyed(run.colour, run.name));
-    for (const auto& entry : run.settings) {
-      const std::string& key = entry.first;
-      const auto differs = [&](const RunView& other) { return other.setting(key) != run.setting(key); };
-      if (!differing_only || std::ranges::any_of(runs, differs)) keys.insert(key);
-    }
-  }
-  Markup rows;
-  for (const std::string& key : keys) {
-    rows.add("<tr><td>{}", key);
-    for (const RunView& run : runs) rows.add("<td><code>{}</code>", run.setting(key));
-  }
-  return keys.empty() ? Markup() : Markup::format("<table><tr><th>Setting{}{}</table>", names, rows);
 }
 
 Markup memory_bar(const RunView& run) {
@@ -105,28 +68,23 @@ Markup memory_bar(const RunView& run) {
 // As it could be typed again.
 std::string shell_line(const std::vector<std::string>& arguments) {
   std::string line = "gptsmith";
-  for (const std::string& word : arguments) {
-    const auto is_plain = [](unsigned char c) {
-      return std::isalnum(c) != 0 || std::strchr("-_=+.,:/@%", c) != nullptr;
-    };
-    std::string quoted;
-    for (const char c : word) quoted += c == '\'' ? R"('\'')" : std::string(1, c);
-    line += !word.empty() && std::ranges::all_of(word, is_plain) ? ' ' + word : " '" + quoted + "'";
-  }
+  for (const std::string& word : arguments) line += ' ' + shell_word(word);
   return line;
 }
 
 Markup starts_table(const RunView& run) {
   Markup rows;
   for (const StartRecord& start : std::span(run.starts).last(std::min<size_t>(run.starts.size(), 20))) {
-    rows.add("<tr><td>{}<td>{}<td>{}<td>{}, ranks {}<td><code>{}</code><td><code>{}</code>", start.time,
-             start.step, start.program, start.hardware, start.ranks, start.data_identity,
+    rows.add("<tr><td>{}<td>{}<td>{}<td>{}, ranks {}<td><code>{}</code><td class=command><code>{}</code>",
+             start.time, start.step, start.program, start.hardware, start.ranks, start.data_identity,
              shell_line(start.command));
   }
-  return rows.empty()
-             ? rows
-             : Markup::format(
-                   "<table><tr><th>Time<th>Step<th>Version<th>Hardware<th>Data<th>Command{}</table>", rows);
+  return rows.empty() ? rows
+                      : Markup::format(
+                            "<div "
+                            "class=wide><table><tr><th>Time<th>Step<th>Version<th>Hardware<th>Data<th>"
+                            "Command{}</table></div>",
+                            rows);
 }
 
 Markup events_table(const RunView& run) {
@@ -148,9 +106,20 @@ Markup samples_table(const RunView& run) {
   return rows.empty() ? rows : Markup::format("<table><tr><th>Step<th>Text{}</table>", rows);
 }
 
+std::string whole_page(const Markup& body, bool is_live) {
+  return fmt::format("{}{}{}{}</html>\n", kPageStart, is_live ? kRefresh : "", kPageHead, body.text());
+}
+
+bool starts_with(const Path& file, std::string_view text) {
+  if (!is_file(file)) return false;
+  std::string start(text.size(), '\0');
+  File(file).read_some(start);
+  return start == text;
+}
+
 }  // namespace
 
-std::string report_page(std::vector<RunView> runs) {
+std::string report_page(std::vector<RunView> runs, bool is_live) {
   std::multiset<std::string> names;
   for (const RunView& run : runs) names.insert(run.name);
   std::string title;
@@ -159,24 +128,38 @@ std::string report_page(std::vector<RunView> runs) {
     runs[i].colour = series_colour(i);
     title += (i > 0 ? ", " : "") + runs[i].name;
   }
-  Markup page = Markup::format(
-      R"(<title>{0}</title><h1>{0}</h1>{1}{2}<div class="pair">{3}</div>)", title, overview_table(runs),
-      headed("Settings that differ", settings_table(runs, true)), curve_charts(runs));
-  page.add("<details><summary>All settings</summary>{}</details>\n", settings_table(runs, false));
+  Markup page = Markup::format("<title>{0}</title><h1>{0}</h1>",
+                               runs.size() > 4 ? fmt::format("{} runs", runs.size()) : title);
+  if (is_live)
+    page.add("<p>The run was still going at {} UTC. This page reloads itself.</p>",
+             fmt::format("{:%F %T}", fmt::gmtime(std::time(nullptr))));
+  page.add(R"({}<div class="pair">{}</div><details><summary>All settings</summary>{}</details>)",
+           overview(runs), curve_charts(runs), settings_table(runs));
   for (const RunView& run : runs) {
     page.add("<h2>{}</h2>{}{}{}{}{}{}", keyed(run.colour, run.name),
              headed("Load of the experts", expert_load_table(run)), headed("Memory", memory_bar(run)),
              headed("Starts", starts_table(run)), headed("Restarts and guard events", events_table(run)),
              headed("Position embeddings", position_pictures(run)), headed("Samples", samples_table(run)));
   }
-  return fmt::format("{}{}{}</html>\n", kPageStart, kPageHead, page.text());
+  return whole_page(page, is_live);
 }
 
-bool is_report(const Path& file) {
-  if (!is_file(file)) return false;
-  std::string start(kPageStart.size(), '\0');
-  File(file).read_some(start);
-  return start == kPageStart;
+std::string model_page(const ModelFiles& model) {
+  return whole_page(
+      Markup::format(
+          "<title>{0}</title><h1>{0}</h1><p>{1}</p><p>This is a model, and not a run, so it has no curves. "
+          "<code>gptsmith inspect</code> shows its tensors.</p>{2}",
+          model.location().name(), describe_model(model.config()),
+          headed("Position embeddings", position_pictures(model))),
+      false);
+}
+
+bool is_report(const Path& file) { return starts_with(file, kPageStart); }
+
+bool is_live_report(const Path& file) {
+  return starts_with(file, fmt::format("{}{}", kPageStart, kRefresh)) &&
+         std::filesystem::file_time_type::clock::now() - std::filesystem::last_write_time(file) <
+             std::chrono::minutes(15);
 }
 
 }  // namespace gptsmith

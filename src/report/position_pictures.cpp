@@ -22,14 +22,13 @@ struct Channel {
 };
 
 struct PositionTable {
-  int64_t step = 0;
   int64_t stride = 1;
   std::vector<Channel> channels;  // Those that vary most, in that order.
 };
 
-PositionTable read_positions(const ModelFiles& model, int64_t step) {
+PositionTable read_positions(const ModelFiles& model) {
   const ModelConfig& config = model.config();
-  PositionTable table{step, divide_up(config.context, kMostPositions),
+  PositionTable table{divide_up(config.context, kMostPositions),
                       std::vector<Channel>(std::min<int64_t>(config.width, 2048))};
   const ParameterTable parameters = parameter_table(config);
   const StoredValues& values = model.tensor(
@@ -85,29 +84,34 @@ std::string base64_of(const std::string& bytes) {
 
 Markup pictures_of(const PositionTable& table) {
   std::vector<Curve> curves(std::min(kPlottedChannels, table.channels.size()));
-  Chart chart{.title = "The channels that vary most, less their means", .x_label = "position"};
+  Chart chart{.title = "The channels that vary most, centred", .x_label = "position"};
   for (size_t i = 0; i < curves.size(); ++i) {
     const Channel& channel = table.channels[i];
     for (int64_t at = 0; at < std::ssize(channel.values); ++at)
       curves[i].add(at * table.stride, channel.values[at]);
-    if (!curves[i].points().empty())
-      chart.series.push_back({&curves[i], series_colour(i), fmt::format("channel {}", channel.index)});
+    if (curves[i].points().empty()) continue;
+    chart.series.push_back({&curves[i], series_colour(i), fmt::format("channel {}", channel.index)});
+    chart.legend.push_back({chart.series.back().name, series_colour(i)});
   }
   return Markup::format(
       R"(<div class="pair">{}<figure><img alt="position embeddings" src="data:image/bmp;base64,{}"><figcaption>)"
-      "At step {}. Positions run across; each row is one of the {} channels that vary most. "
+      "Positions run across; each row is one of the {} channels that vary most. "
       "They start as noise and grow smooth as the model learns.</figcaption></figure></div>",
-      draw(chart), base64_of(bitmap_of(table.channels)), table.step, table.channels.size());
+      draw(chart), base64_of(bitmap_of(table.channels)), table.channels.size());
 }
 
 }  // namespace
+
+Markup position_pictures(const ModelFiles& model) {
+  return model.config().rotary ? Markup() : pictures_of(read_positions(model));
+}
 
 Markup position_pictures(const RunView& run) {
   try {
     const std::vector<HeldCheckpoint> held = hold_checkpoints(run.folder, 1);
     if (held.empty() || is_file(held.back().folder / kAdapterConfigFile)) return {};
-    const ModelFiles model = Checkpoint(held.back().folder).model();
-    return model.config().rotary ? Markup() : pictures_of(read_positions(model, held.back().step));
+    const Markup pictures = position_pictures(Checkpoint(held.back().folder).model());
+    return pictures.empty() ? pictures : Markup::format("<p>At step {}.</p>{}", held.back().step, pictures);
   } catch (const Error& error) {
     return Markup::format("<p>They cannot be read: {}</p>", error.what());
   }

@@ -35,6 +35,7 @@ void RunHistory::add(const LogLine& line) {
   for (const auto& [key, value] : line.figures) {
     if (!is_count_key(key) && (curves_.size() < kMostCurves || curves_.contains(key)))
       curves_[key].add(line.step, value);
+    if (is_count_key(key) && (counts_.size() < kMostCurves || counts_.contains(key))) counts_[key] = value;
   }
 }
 

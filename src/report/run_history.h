@@ -27,6 +27,8 @@ class RunHistory {
   const std::map<std::string, Curve, std::less<>>& curves() const { return curves_; }
   // Null if the log has no such figure.
   const Curve* curve(std::string_view name) const;
+  // The latest value of a key such as hellaswag_items, or 0.
+  double count(const std::string& key) const { return counts_.contains(key) ? counts_.at(key) : 0; }
   // The latest ones.
   const std::deque<LogLine>& events() const { return events_; }
   // Evenly spaced ones, and the last. Long samples are cut.
@@ -40,6 +42,7 @@ class RunHistory {
   double timed_tokens_ = 0;
   double timed_steps_ = 0;
   std::map<std::string, Curve, std::less<>> curves_;
+  std::map<std::string, double> counts_;
   std::deque<LogLine> events_;
   std::vector<LogLine> samplings_;
   LogLine expert_load_;

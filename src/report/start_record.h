@@ -15,6 +15,9 @@ struct StartRecord {
   std::string program;               // Its version.
   std::vector<std::string> command;  // The arguments.
   std::string data_identity;
+  std::string tokenizer;  // Its identity. Older records have none.
+  // Whether it validates on the first 100M tokens of FineWeb-Edu's 10B sample, as published figures do.
+  bool validates_on_fineweb_edu = false;
   std::string hardware;
   int64_t ranks = 1;
   int64_t parameters = 0;

@@ -39,6 +39,7 @@ std::vector<NamedTask> load_eval_tasks(const RunConfig& config, const TaskLoadin
   for (const std::string& text : config.watch.tasks) {
     TaskSettings settings = parse_task(text);
     if (config.watch.task_limit > 0) settings.limit = config.watch.task_limit;
+    settings.wording = config.settled.watch.eval_task_template;
     NamedTask named{settings.variant ? settings.task + '_' + *settings.variant : settings.task};
     std::ranges::replace(named.name, '-', '_');
     if (const int use = ++uses[named.name]; use > 1) named.name += fmt::format("_{}", use);

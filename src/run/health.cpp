@@ -43,7 +43,7 @@ double drift_of(const HealthState& state, double level) {
 }
 
 std::span<const FittedBatch> last_of(std::span<const FittedBatch> batches, int64_t count) {
-  return batches.last(std::min(count, std::ssize(batches)));
+  return batches.last(std::min<int64_t>(count, std::ssize(batches)));
 }
 
 double least_loss(std::span<const FittedBatch> batches) {
@@ -66,7 +66,7 @@ void choose_witnesses(HealthState& state, double level) {
   state.witnesses = state.recent;
   std::ranges::sort(state.witnesses, {},
                     [&](const FittedBatch& one) { return std::pair(std::abs(one.loss - level), one.step); });
-  state.witnesses.resize(std::min(kWitnesses, std::ssize(state.witnesses)));
+  state.witnesses.resize(std::min<int64_t>(kWitnesses, std::ssize(state.witnesses)));
   std::erase_if(state.witnesses,
                 [&](const FittedBatch& one) { return one.loss > level + HealthCheck::kUnhealthyExcess; });
 }
@@ -187,7 +187,7 @@ double HealthCheck::recent_rise(bool is_in_doubt) const {
   std::vector<FittedBatch> older(state_.recent.rbegin() + std::ssize(state_.recent) / 2,
                                  state_.recent.rend());
   std::erase_if(older, [&](const FittedBatch& one) { return stands_out(one.loss); });
-  older.resize(std::min(kWitnesses, std::ssize(older)));
+  older.resize(std::min<int64_t>(kWitnesses, std::ssize(older)));
   return rise_on(older, kTokensForDrift / 2);
 }
 

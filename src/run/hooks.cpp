@@ -1,6 +1,8 @@
 #include "run/hooks.h"
 
 #include <algorithm>
+#include <cmath>
+#include <numbers>
 
 #include "core/error.h"
 #include "core/units.h"
@@ -8,6 +10,7 @@
 #include "eval/preferences.h"
 #include "eval/scorer.h"
 #include "infer/generate.h"
+#include "run/sample_prompt.h"
 
 namespace gptsmith {
 namespace {
@@ -82,7 +85,8 @@ class ScoringHook : public Hook {
 // preferences it is DPO's loss. With a teacher it is still the next token's.
 class ValidationHook final : public ScoringHook {
  public:
-  using ScoringHook::ScoringHook;
+  ValidationHook(const RunConfig& config, const Tokenizer* tokenizer)
+      : ScoringHook(config), tokenizer_(tokenizer) {}
 
   bool is_due(int64_t step, bool is_last) const override {
     return !parts_.empty() && falls_due(config().watch.eval_every, step, is_last);
@@ -103,6 +107,7 @@ class ValidationHook final : public ScoringHook {
   struct Part {
     const Mixture::Source& source;
     std::unique_ptr<Task> task;
+    std::optional<double> bytes;  // Of the scored text, once it has been counted.
   };
 
   void load(const Mixture& data) override {
@@ -141,21 +146,28 @@ class ValidationHook final : public ScoringHook {
     return result;
   }
 
-  ValidationLoss measure(const Model& model, const HookContext& context) const {
+  ValidationLoss measure(const Model& model, const HookContext& context) {
     if (config().step.dpo_beta) return measure_pairs(model, context);
     ValidationLoss result;
     double shares = 0;
-    for (const auto& [source, task] : parts_) {
+    double nats_per_byte = 0;
+    for (auto& [source, task, bytes] : parts_) {
       const Report report = score(*task, model, context);
-      result.loss += source.share * report.figures.front().value;
+      const double loss = report.figures.front().value;
+      result.loss += source.share * loss;
       result.tokens += report.count;
       shares += source.share;
-      if (is_mixed_) result.by_source.emplace_back(source.name, report.figures.front().value);
+      if (is_mixed_) result.by_source.emplace_back(source.name, loss);
+      if (tokenizer_ == nullptr || context.communicator.rank() != 0) continue;
+      if (!bytes) bytes = scored_bytes(*task, *tokenizer_);
+      nats_per_byte += source.share * loss * static_cast<double>(report.count) / *bytes;
     }
     result.loss /= shares;
+    if (std::isnormal(nats_per_byte)) result.bits_per_byte = nats_per_byte / shares / std::numbers::ln2;
     return result;
   }
 
+  const Tokenizer* tokenizer_;
   std::vector<Part> parts_;  // The sources that have a validation split.
   bool is_mixed_ = false;
 };
@@ -191,20 +203,13 @@ class SampleHook final : public Hook {
   SampleHook(const RunConfig& config, const Tokenizer* tokenizer) : config_(config), tokenizer_(tokenizer) {}
 
   Footprint footprint(const Traits& traits) const override {
-    const std::string& prompt = config_.watch.sample_prompt;
-    int64_t tokens = std::ssize(prompt);
-    try {
-      if (tokenizer_ != nullptr) tokens = std::ssize(tokenizer_->encode_start(prompt));
-    } catch (const InputError&) {
-      tokens = 1;  // open() will say why there can be no samples.
-    }
+    const int64_t tokens = most_prompt_tokens(config_, tokenizer_);
     const std::vector<Token> blank(std::clamp<int64_t>(tokens, 1, config_.step.model.context));
     return footprint_of(traits, config_.step.model, largest_call_of(request_for(blank)));
   }
 
-  void open(const Mixture& /*data*/, const Traits& /*traits*/, const MemoryPlan& /*plan*/) override {
-    if (tokenizer_ != nullptr)
-      prompt_ = prompt_tokens(*tokenizer_, config_.watch.sample_prompt, config_.step.model.context);
+  void open(const Mixture& data, const Traits& /*traits*/, const MemoryPlan& /*plan*/) override {
+    if (tokenizer_ != nullptr) prompt_ = sample_prompt(config_, *tokenizer_, data.leader());
   }
 
   bool is_due(int64_t step, bool is_last) const override {
@@ -218,8 +223,8 @@ class SampleHook final : public Hook {
         break_off_if_asked(context);
       };
       context.metrics.samples(
-          context.step, config_.watch.sample_prompt,
-          generate(context.trainer.model(context.arena), *tokenizer_, request_for(prompt_), on_text));
+          context.step, prompt_.shown,
+          generate(context.trainer.model(context.arena), *tokenizer_, request_for(prompt_.tokens), on_text));
     });
   }
 
@@ -228,12 +233,13 @@ class SampleHook final : public Hook {
     return {.prompt = std::move(prompt),
             .tokens = config_.watch.sample_tokens,
             .samples = config_.watch.samples,
-            .stream = RandomStream(config_.step.seed, Purpose::sampling)};
+            .stream = RandomStream(config_.step.seed, Purpose::sampling),
+            .stops = prompt_.stops};
   }
 
   const RunConfig& config_;
   const Tokenizer* tokenizer_;
-  std::vector<Token> prompt_;
+  SamplePrompt prompt_;
 };
 
 }  // namespace
@@ -241,7 +247,7 @@ class SampleHook final : public Hook {
 std::vector<std::unique_ptr<Hook>> hooks_of(const RunConfig& config, const Tokenizer* tokenizer,
                                             std::vector<NamedTask> tasks) {
   std::vector<std::unique_ptr<Hook>> hooks;
-  if (config.watch.eval_every > 0) hooks.push_back(std::make_unique<ValidationHook>(config));
+  if (config.watch.eval_every > 0) hooks.push_back(std::make_unique<ValidationHook>(config, tokenizer));
   if (!config.watch.tasks.empty()) hooks.push_back(std::make_unique<TaskHook>(config, std::move(tasks)));
   if (config.watch.sample_every > 0) hooks.push_back(std::make_unique<SampleHook>(config, tokenizer));
   return hooks;

@@ -52,6 +52,7 @@ void Metrics::watch_for_collapse(const StepReport& report, const ExpertLoad& loa
 void Metrics::validation(int64_t step, const ValidationLoss& result) {
   if (!log_) return;
   Json fields = {{"val_loss", result.loss}, {"val_tokens", result.tokens}};
+  if (result.bits_per_byte) fields["val_bits_per_byte"] = *result.bits_per_byte;
   std::string parts;
   for (const auto& [name, loss] : result.by_source) {
     fields["val_loss/" + name] = loss;

@@ -21,6 +21,7 @@ using BySource = std::vector<std::pair<std::string, double>>;
 struct ValidationLoss {
   double loss = 0;
   int64_t tokens = 0;
+  std::optional<double> bits_per_byte;
   BySource by_source;
   std::vector<std::pair<std::string, double>> figures;  // Others. Each is logged as val_NAME.
 };

@@ -1,5 +1,7 @@
 #include "run/reference_losses.h"
 
+#include <fmt/ranges.h>
+
 #include <nlohmann/json.hpp>
 
 #include "core/progress.h"

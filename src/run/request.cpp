@@ -143,14 +143,20 @@ void WatchSettings::declare(SettingTable& table) {
   table.count("eval-task-limit", eval_task_limit, "Items, or tokens, to score of each task")
       .at_least(1)
       .affects(none);
+  table.text("eval-task-template", eval_task_template, "For those of choices, as the template of `eval`")
+      .affects(none)
+      .since_version(2);
   table.count("sample-every", sample_every, "Steps between samples, and some at the end; 0 for none")
       .affects(none);
-  table.text("sample-prompt", sample_prompt, "The text that samples continue").affects(none);
+  table
+      .text("sample-prompt", sample_prompt,
+            "The text that samples continue, or on chats the message that they answer")
+      .affects(none);
   table.count("sample-tokens", sample_tokens, "Tokens in a sample").between(1, 1e6).affects(none);
   table.count("samples", samples, "Samples each time").between(1, 1000).affects(none);
   table.idle_if({"eval-tokens"}, [this] { return eval_every == 0; }, "[[eval-every]] is 0");
   table.idle_if(
-      {"eval-task-every", "eval-task-limit"}, [this] { return eval_tasks.empty(); },
+      {"eval-task-every", "eval-task-limit", "eval-task-template"}, [this] { return eval_tasks.empty(); },
       "there is no [[eval-task]]");
   table.idle_if(
       {"eval-task", "eval-task-limit"}, [this] { return eval_task_every == 0; }, "[[eval-task-every]] is 0");

@@ -72,6 +72,7 @@ struct WatchSettings {
   std::vector<std::string> eval_tasks;
   std::optional<int64_t> eval_task_every;
   std::optional<int64_t> eval_task_limit;
+  std::optional<std::string> eval_task_template;
   std::optional<int64_t> sample_every;
   std::string sample_prompt;
   int64_t sample_tokens = 64;

@@ -236,16 +236,24 @@ void resolve_rate(RateSettings& rate, int64_t steps, const StepConfig& step, boo
   }
 }
 
-void resolve_watch(WatchSettings& watch, int64_t steps, const StepConfig& step) {
+void resolve_watch(WatchSettings& watch, int64_t steps, const StepConfig& step, bool is_timed) {
   // Scoring a token is a third of the work of training on it.
   const double scoring_flops = Transformer(step.model).training_flops_per_token(step.context) / 3;
   const double in_a_second = std::min(2.5e11 / scoring_flops, 2.5e5);
   const double step_tokens = as_real(step.tokens());
+  const auto dearness =
+      std::llround(3 * scoring_flops / step.flops_per_token());  // It takes the whole softmax.
+  // A short run gets ten validations, each of which takes a hundredth of its time.
+  if (is_timed && steps < 10 * kReferenceInterval && !watch.eval_every && !watch.eval_tokens) {
+    watch.eval_every = divide_up(steps, 10);
+    const double affordable = 0.03 * as_real(steps) * step_tokens / as_real(dearness);
+    fill(watch.eval_tokens,
+         std::max(as_real(16 * step.context), std::min(affordable, std::max(in_a_second, 20 * step_tokens))));
+  }
   const int64_t tokens =
       fill(watch.eval_tokens, std::max({in_a_second, as_real(step.context * (step.dpo_beta ? 16 : 1)),
                                         std::min(20.0, as_real(steps) / 64) * step_tokens}));
-  // Often enough to draw a curve, but for at most a tenth of the time. It always takes the whole softmax.
-  const auto dearness = std::llround(3 * scoring_flops / step.flops_per_token());
+  // Often enough to draw a curve, but for at most a tenth of the time.
   const int64_t affordable =
       round_up(divide_up(10 * std::min<int64_t>(tokens, 1e15), 3 * step.tokens()) * dearness, 50);
   fill(watch.eval_every, std::max(affordable, std::min(kReferenceInterval, round_up(steps / 5, 50))));
@@ -271,7 +279,8 @@ StepConfig settle(RunRequest& settings, Environment environment) {
   }
   if (is_speedrun) choose_speedrun_methods(settings, sampled_vocab(inputs));
   const ModelConfig model = settle_model(settings, inputs);
-  const auto run_tokens = wanted_tokens(settings, model, picks_shape || length.seconds, environment);
+  const bool is_timed = (picks_shape || length.seconds) && !length.steps && !length.tokens && !length.epochs;
+  const auto run_tokens = wanted_tokens(settings, model, is_timed, environment);
   StepConfig step = resolve_batch(settings, model, run_tokens, environment);
 
   const double wanted_steps = run_tokens.value_or(0) / as_real(step.tokens());
@@ -286,11 +295,11 @@ StepConfig settle(RunRequest& settings, Environment environment) {
   length.tokens.reset();
   if (is_speedrun) choose_speedrun_schedule(settings);
   resolve_rate(settings.rate, steps, step, environment.inputs.pretrained.has_value());
-  resolve_watch(settings.watch, steps, step);
+  resolve_watch(settings.watch, steps, step, is_timed);
   return step;
 }
 
-WatchConfig watch_config(const WatchSettings& watch) {
+WatchConfig watch_config(const WatchSettings& watch, const InputFacts& inputs) {
   return {.eval_every = watch.eval_every.value(),
           .eval_tokens = watch.eval_tokens.value(),
           .tasks = watch.eval_tasks,
@@ -299,7 +308,8 @@ WatchConfig watch_config(const WatchSettings& watch) {
           .sample_every = watch.sample_every.value(),
           .sample_prompt = watch.sample_prompt,
           .sample_tokens = watch.sample_tokens,
-          .samples = watch.samples};
+          .samples = watch.samples,
+          .samples_reply = inputs.has_chat};
 }
 
 }  // namespace
@@ -330,7 +340,7 @@ RunConfig resolve(RunRequest request, const Environment& environment) {
           .schedule = schedule,
           .last_step = std::min(schedule.steps, request.length.stop_at.value_or(schedule.steps)),
           .windows = request.window_options(),
-          .watch = watch_config(request.watch),
+          .watch = watch_config(request.watch, environment.inputs),
           .saving = request.saving,
           .guards = request.guards,
           .layout = layout_request(request.step.memory, step),

@@ -51,6 +51,7 @@ struct WatchConfig {
   std::string sample_prompt;
   int64_t sample_tokens = 0;
   int64_t samples = 0;
+  bool samples_reply = false;  // The data is conversations.
 };
 
 // A run with every choice made, but for its layout in memory, which is the planner's.

@@ -2,6 +2,7 @@
 #include "run/run.h"
 
 #include "core/events.h"
+#include "data/token_stream.h"
 #include "data/window_source.h"
 #include "run/frozen_models.h"
 #include "run/stored_settings.h"
@@ -34,6 +35,16 @@ bool has_subjects(const RunSetup& setup) {
          });
 }
 
+// Known by its length, and by its first document's title in GPT-2's tokens.
+bool validates_on_fineweb_edu(const Mixture& data) {
+  constexpr std::array<Token, 5> kStart = {50256, 464, 13362, 12091, 198};
+  const Dataset& dataset = data.leader();
+  if (data.is_mixed() || std::abs(dataset.tokens(Split::val) - 100'000'000) > 1'000'000) return false;
+  std::array<Token, kStart.size()> start{};
+  TokenStream(dataset.files(), dataset.manifest().shards, Split::val, dataset.vocab_size()).read(0, start);
+  return start == kStart;
+}
+
 MonitorOptions monitor_options(RunSetup& setup, const RunClient& client) {
   const MemoryPlan& memory = setup.plan.memory;
   const ModelConfig& model = setup.plan.config.step.model;
@@ -41,6 +52,8 @@ MonitorOptions monitor_options(RunSetup& setup, const RunClient& client) {
           .start = {.program = std::string(library_version()),
                     .command = client.command,
                     .data_identity = setup.data.identity(),
+                    .tokenizer = setup.data.leader().tokenizer_identity(),
+                    .validates_on_fineweb_edu = validates_on_fineweb_edu(setup.data),
                     .hardware = setup.runtime.describe(),
                     .ranks = setup.plan.machine.ranks,
                     .parameters = parameter_count(model),

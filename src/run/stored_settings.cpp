@@ -1,6 +1,6 @@
 #include "run/stored_settings.h"
 
-#include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <algorithm>
 #include <array>

@@ -1,6 +1,6 @@
 #include "runtime/devices.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include "backend/cpu/cpu_backend.h"
 #include "backend/cuda/cuda_backend.h"
@@ -68,11 +68,6 @@ std::unique_ptr<Transport> device_transport(Backend& backend, Communicator& comm
                                             double timeout_seconds) {
   if (backend.traits().host_memory) return nullptr;
   return cuda::make_transport(backend, communicator, timeout_seconds);
-}
-
-std::optional<double> peak_flops(const Backend& backend, int threads) {
-  if (backend.traits().host_memory) return cpu::measure_fma_flops(threads);
-  return backend.describe().peak_flops;
 }
 
 std::string describe_device(const Backend& backend, int threads) {

@@ -21,9 +21,6 @@ std::unique_ptr<Backend> open_decoding_device(const DeviceSettings& settings, We
 std::unique_ptr<Transport> device_transport(Backend& backend, Communicator& communicator,
                                             double timeout_seconds);
 
-// A known GPU's peak at its precision, or a CPU's in fp32, which takes a moment to measure.
-std::optional<double> peak_flops(const Backend& backend, int threads);
-
 struct CpuLimits {
   double fma_flops = 0;  // In fp32.
   double bytes_per_second = 0;

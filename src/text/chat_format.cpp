@@ -118,8 +118,10 @@ std::optional<ChatFormat> as_llama3(std::string_view outline, std::string_view j
       jinja.find(kFixedDate) == std::string_view::npos)
     return std::nullopt;
   const bool is_today = jinja.find("strftime_now(\"%d %b %Y\")") != std::string_view::npos;
-  const std::string date =
-      is_today ? fmt::format("{:%d %b %Y}", fmt::localtime(std::time(nullptr))) : std::string(kFixedDate);
+  const std::time_t now = std::time(nullptr);
+  std::tm today = {};
+  localtime_r(&now, &today);
+  const std::string date = is_today ? fmt::format("{:%d %b %Y}", today) : std::string(kFixedDate);
   return ChatFormat{.style = Style::llama3, .default_system = "", .system_preamble = dates + date + "\n\n"};
 }
 

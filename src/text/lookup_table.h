@@ -7,6 +7,7 @@
 #include <type_traits>
 
 #include "core/integers.h"
+#include "platform/machine.h"
 
 namespace gptsmith {
 
@@ -19,7 +20,6 @@ class LookupTable {
  public:
   explicit LookupTable(size_t size) : size_(size) {
     if (size == 0) return;
-    constexpr int64_t kHugePage = 2 * kMiB;
     const auto needed = static_cast<int64_t>(size * sizeof(T));
     const bool is_large = needed >= kHugePage / 4;
     const size_t used = is_large ? round_up(needed, kHugePage) : needed;
@@ -27,7 +27,7 @@ class LookupTable {
     void* start = mmap(nullptr, mapped, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     if (start == MAP_FAILED) throw std::bad_alloc();
     mapping_ = {start, Unmap{mapped}};
-    if (is_large) madvise(std::align(kHugePage, used, start, mapped), used, MADV_HUGEPAGE);
+    if (is_large) prefer_huge_pages(std::align(kHugePage, used, start, mapped), used);
     values_ = static_cast<T*>(start);
   }
 

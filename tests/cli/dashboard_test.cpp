@@ -13,8 +13,9 @@ TEST(Dashboard, FitsEveryWidthAndShowsAllAtEighty) {
   RunHistory history;
   for (int64_t step = 1; step <= 5000; ++step)
     history.add({.step = step, .figures = {{"loss", 10 / std::sqrt(step)}, {"tokens_per_s", 550'000}}});
+  history.add({.step = 5000, .figures = {{"val_loss", 0.25}}});
   const DashboardFacts facts{
-      .steps = 20'000, .peak_tokens_per_s = 1.1e6, .peak_name = "fp32 peak", .memory_bytes = 20 * kGiB};
+      .steps = 20'000, .flops_per_token = 1e9, .peak_flops = 1.1e15, .memory_bytes = 20 * kGiB};
   for (int64_t columns = 1; columns <= 200; ++columns) {
     for (const std::string& line : dashboard_lines(facts, history, 1, columns)) {
       const std::string plain = std::regex_replace(line, std::regex("\x1b\\[[0-9]*m"), "");
@@ -24,7 +25,7 @@ TEST(Dashboard, FitsEveryWidthAndShowsAllAtEighty) {
   const auto [progress, health] = dashboard_lines(facts, history, 1, 80);
   EXPECT_THAT(progress,
               testing::AllOf(HasSubstr("==."), HasSubstr("25%  step 5,000/20,000  4 h 10 min left")));
-  EXPECT_THAT(health, HasSubstr("550,000 tokens/s  50% of fp32 peak  20.0 GiB"));
+  EXPECT_THAT(health, HasSubstr("validation 0.250  550,000 tokens/s  50% of peak"));
 }
 
 }  // namespace

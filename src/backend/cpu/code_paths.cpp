@@ -1,18 +1,14 @@
 #include "backend/cpu/code_paths.h"
 
 #include <algorithm>
-#include <fstream>
 
 #include "backend/cpu/self_check.h"
 #include "backend/cpu/x86_micro_kernels.h"
 #include "core/events.h"
+#include "platform/machine.h"
 
 #if defined(__x86_64__)
-#include <sys/syscall.h>
-#include <unistd.h>
 #include <xbyak/xbyak_util.h>
-#elif defined(__aarch64__)
-#include <sys/auxv.h>
 #endif
 
 namespace gptsmith::cpu {
@@ -28,13 +24,6 @@ namespace {
 }
 
 #if defined(__x86_64__)
-
-// Linux saves the 8 KiB of AMX registers only for a process that has asked for them.
-bool request_amx() {
-  constexpr int kRequestPermission = 0x1023;  // ARCH_REQ_XCOMP_PERM
-  constexpr int kTileData = 18;               // XFEATURE_XTILEDATA
-  return syscall(SYS_arch_prctl, kRequestPermission, kTileData) == 0;
-}
 
 void add_simd_paths(std::vector<CodePath>& paths) {
   using Cpu = Xbyak::util::Cpu;
@@ -66,7 +55,7 @@ void add_simd_paths(std::vector<CodePath>& paths) {
       .has_wide_vnni = true;
   if (!cpu.has(Cpu::tAVX512_BF16)) return;
   extend(paths, "avx512-bf16", {assemble_512_bit_kernel(bf16)});
-  if (!has_all({Cpu::tAMX_TILE, Cpu::tAMX_BF16, Cpu::tAMX_INT8}) || !request_amx()) return;
+  if (!has_all({Cpu::tAMX_TILE, Cpu::tAMX_BF16, Cpu::tAMX_INT8}) || !may_use(Extension::amx)) return;
   extend(paths, "amx", {assemble_amx_kernel(Encoding::bf16), assemble_amx_kernel(Encoding::int8)});
 }
 
@@ -76,10 +65,10 @@ void add_simd_paths(std::vector<CodePath>& paths) {
 // stays in fp32: NEON multiplies int16 no faster, and the speed of BFDOT differs widely between cores.
 void add_simd_paths(std::vector<CodePath>& paths) {
   paths.emplace_back("neon", N_NEON::instruction_set());
-  if ((getauxval(AT_HWCAP) & HWCAP_ASIMDDP) != 0)
+  if (may_use(Extension::arm_dot))
     extend(paths, "neon-dot", {N_NEON::sdot_micro_kernel()}).for_training = Precision::int8;
-  if ((getauxval(AT_HWCAP2) & HWCAP2_BF16) != 0) extend(paths, "neon-bf16", {N_NEON::bfdot_micro_kernel()});
-  if ((getauxval(AT_HWCAP2) & HWCAP2_I8MM) != 0)
+  if (may_use(Extension::arm_bf16)) extend(paths, "neon-bf16", {N_NEON::bfdot_micro_kernel()});
+  if (may_use(Extension::arm_i8mm))
     extend(paths, "neon-i8mm", {N_NEON::smmla_micro_kernel()}).for_training = Precision::int8;
 }
 
@@ -132,15 +121,6 @@ Configuration CodePath::configuration(Precision precision, int threads) const {
 const std::vector<CodePath>& code_paths() {
   static const std::vector<CodePath> paths = find_code_paths();
   return paths;
-}
-
-std::string processor_name() {
-  std::ifstream info("/proc/cpuinfo");
-  for (std::string line; std::getline(info, line);) {
-    const size_t colon = line.find(": ");
-    if (line.starts_with("model name") && colon != std::string::npos) return line.substr(colon + 2);
-  }
-  return "unknown processor";
 }
 
 }  // namespace gptsmith::cpu

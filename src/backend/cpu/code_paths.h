@@ -33,6 +33,4 @@ struct CodePath {
 // The last is the portable one.
 const std::vector<CodePath>& code_paths();
 
-std::string processor_name();
-
 }  // namespace gptsmith::cpu

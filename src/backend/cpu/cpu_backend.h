@@ -34,7 +34,5 @@ struct Roofline {
 
 // Takes about half a second and 256 MiB.
 Roofline measure_roofline(int threads);
-// A rougher figure for the first, in about 50 ms.
-double measure_fma_flops(int threads);
 
 }  // namespace gptsmith::cpu

@@ -56,9 +56,4 @@ Roofline measure_roofline(int threads) {
           .bytes_per_second = measure_bandwidth(instructions, pool)};
 }
 
-double measure_fma_flops(int threads) {
-  ThreadPool pool(threads);
-  return measure_arithmetic(code_paths().front().instructions, pool, 4);
-}
-
 }  // namespace gptsmith::cpu

@@ -1,14 +1,12 @@
 #include "comm/mpi/binding.h"
 
-#include <fmt/core.h>
-#include <sched.h>
 #include <unistd.h>
 
 #include <algorithm>
 #include <array>
-#include <fstream>
 
 #include "platform/machine.h"
+#include "platform/processes.h"
 
 namespace gptsmith {
 
@@ -24,22 +22,22 @@ bool sees_binding_request() {
 
   constexpr auto kFlags =
       std::to_array<std::string_view>({"-bind-to", "-map-by", "-cpu-set", "-cpu-list", "-rankfile"});
-  std::ifstream command(fmt::format("/proc/{}/cmdline", getppid()));
-  for (std::string word; std::getline(command, word, '\0');) {
+  const std::vector<std::string> words = arguments_of(getppid());
+  for (size_t i = 0; i < words.size(); ++i) {
+    const std::string& word = words[i];
     const std::string_view flag = std::string_view(word).substr(word.starts_with("--") ? 1 : 0);
     if (std::ranges::none_of(kFlags, [&](std::string_view known) { return flag.starts_with(known); }))
       continue;
     // A value such as :oversubscribe only qualifies the default.
-    if (command.peek() != ':' && word.find("=:") == std::string::npos) return true;
+    const bool is_qualifier = i + 1 < words.size() && words[i + 1].starts_with(':');
+    if (!is_qualifier && word.find("=:") == std::string::npos) return true;
   }
   return false;
 }
 
 void undo_default_binding() {
   if (environment("OMPI_MCA_orte_bound_at_launch").empty() && environment("PRTE_LAUNCHED").empty()) return;
-  cpu_set_t launchers;
-  if (sched_getaffinity(getppid(), sizeof launchers, &launchers) == 0)
-    sched_setaffinity(0, sizeof launchers, &launchers);
+  take_processors_of(getppid());
 }
 
 }  // namespace gptsmith

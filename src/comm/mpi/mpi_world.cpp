@@ -2,9 +2,8 @@
 // out.
 
 #include <dlfcn.h>
-#include <fmt/format.h>
+#include <fmt/ranges.h>
 #include <mpi.h>
-#include <sched.h>
 #include <unistd.h>
 
 #include <array>
@@ -21,6 +20,7 @@
 #include "core/stopwatch.h"
 #include "core/units.h"
 #include "platform/machine.h"
+#include "platform/processes.h"
 
 namespace gptsmith {
 namespace {
@@ -160,15 +160,11 @@ class MpiWorld final : public World {
     check_mpi(MPI_Comm_split_type(MPI_COMM_WORLD, MPI_COMM_TYPE_SHARED, rank_, MPI_INFO_NULL, &host));
     check_mpi(MPI_Comm_rank(host, &host_rank_));
     check_mpi(MPI_Comm_size(host, &ranks_on_host_));
-    cpu_set_t mine{};
-    sched_getaffinity(0, sizeof mine, &mine);
-    std::vector<cpu_set_t> all(ranks_on_host_);
+    const ProcessorSet mine = allowed_processors();
+    std::vector<ProcessorSet> all(ranks_on_host_);
     check_mpi(MPI_Allgather(&mine, sizeof mine, MPI_BYTE, all.data(), sizeof mine, MPI_BYTE, host));
     check_mpi(MPI_Comm_free(&host));
-    for (cpu_set_t& theirs : all) {
-      CPU_AND(&theirs, &theirs, &mine);
-      core_sharers_ += CPU_COUNT(&theirs) > 0 ? 1 : 0;
-    }
+    for (const ProcessorSet& theirs : all) core_sharers_ += (theirs & mine).any() ? 1 : 0;
   }
 
   // A long wait sleeps between polls, to leave the cores to the ranks that are still working.

@@ -6,7 +6,7 @@
 #include "corpus/parquet/parquet_table.h"
 #include "corpus/readers/records.h"
 #include "io/files.h"
-#include "platform/own_path.h"
+#include "platform/processes.h"
 
 namespace gptsmith {
 namespace {

@@ -85,22 +85,30 @@ OpenInput open_input(const Input& input, const ReadOptions& options) {
   }
 }
 
-void for_each_record(const std::string& name,
-                     const std::function<bool(const JsonValue& record, const std::string& where)>& visit,
-                     const TextOptions& text) {
+void for_each_record_value(
+    const std::string& name, ReadOptions options,
+    const std::function<bool(const RecordValue& record, const std::string& where)>& visit) {
+  options.wants_records = true;
   const TemporaryInputs found(name);
   for (const Input& input : found.inputs) {
-    const std::unique_ptr<RecordReader> records =
-        open_input(input, {.text = text, .wants_records = true}).records;
+    const std::unique_ptr<RecordReader> records = open_input(input, options).records;
     for (Record record; records && records->next(record);) {
       const std::string where = records->where(record.line);
       if (record.omission) {
         notice("{} is left out: it is {}", where, describe(*record.omission));
-      } else if (!visit(JsonValue::parse(record.value.json(), where), where)) {
+      } else if (!visit(record.value, where)) {
         return;
       }
     }
   }
+}
+
+void for_each_record(const std::string& name,
+                     const std::function<bool(const JsonValue& record, const std::string& where)>& visit,
+                     const TextOptions& text) {
+  for_each_record_value(name, {.text = text}, [&](const RecordValue& record, const std::string& where) {
+    return visit(JsonValue::parse(record.json(), where), where);
+  });
 }
 
 }  // namespace gptsmith

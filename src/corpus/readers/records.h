@@ -15,12 +15,6 @@
 
 namespace gptsmith {
 
-// Calls `visit` with each record of `name` (as for expand_inputs) until it returns false. `where` is such as
-// "items.jsonl, line 7", and the value's own errors name it too. A CSV file's cells are all strings.
-void for_each_record(const std::string& name,
-                     const std::function<bool(const JsonValue& record, const std::string& where)>& visit,
-                     const TextOptions& text = {});
-
 struct ReadOptions {
   InputFormat format = InputFormat::automatic;
   TextOptions text;
@@ -33,6 +27,16 @@ struct ReadOptions {
 
   void declare(SettingTable& table);  // All but `text` and `wants_records`.
 };
+
+// Calls `visit` with each record of `name` (as for expand_inputs) until it returns false. `where` is such as
+// "items.jsonl, line 7". A CSV file's cells are all strings.
+void for_each_record_value(
+    const std::string& name, ReadOptions options,
+    const std::function<bool(const RecordValue& record, const std::string& where)>& visit);
+// The same, with values whose own errors name that place.
+void for_each_record(const std::string& name,
+                     const std::function<bool(const JsonValue& record, const std::string& where)>& visit,
+                     const TextOptions& text = {});
 
 // One record cannot be used. The reader can go on to the next.
 class BadRecord : public InputError {

@@ -25,7 +25,7 @@ void convert_row(ConstRow source, Row target, int64_t length) {
   if (for_weights(source.dtype) || for_weights(target.dtype)) {
     std::array<float, 4 * kQ8Block> wide{};
     for (int64_t first = 0; first < length; first += std::ssize(wide)) {
-      const int64_t count = std::min(std::ssize(wide), length - first);
+      const int64_t count = std::min<int64_t>(std::ssize(wide), length - first);
       widen(source, first, count, wide.data());
       round_row(wide.data(), target.from(first), count);
     }

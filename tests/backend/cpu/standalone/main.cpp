@@ -3,7 +3,7 @@
 // Checks that the processor's code paths are PATHS (the best first, between commas) and that `auto` trains in
 // the precision AUTO. Then it tests each further PATH in every precision, and exits 1 if anything failed. It
 // needs no test framework, so it is quick to cross-build and to run under an emulator.
-#include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <algorithm>
 #include <span>

@@ -1,11 +1,13 @@
 #include "platform/machine.h"
 
 #include <sched.h>
+#include <sys/auxv.h>
+#include <sys/mman.h>
 #include <sys/resource.h>
+#include <sys/syscall.h>
 #include <unistd.h>
 
 #include <algorithm>
-#include <cstdlib>
 #include <fstream>
 #include <optional>
 #include <sstream>
@@ -87,8 +89,6 @@ int available_cores(const fs::path& root) {
   return static_cast<int>(std::max<int64_t>(cores, 1));
 }
 
-int installed_processors() { return static_cast<int>(std::max(sysconf(_SC_NPROCESSORS_ONLN), 1L)); }
-
 int64_t available_memory(const fs::path& root) {
   const auto available_kib = keyed_number(root / "proc/meminfo", "MemAvailable:");
   int64_t bytes = available_kib ? *available_kib * kKiB : sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE);
@@ -106,9 +106,28 @@ int64_t peak_resident_memory() {
   return usage.ru_maxrss * kKiB;
 }
 
-std::string environment(const char* name) {
-  const char* value = std::getenv(name);
-  return value == nullptr ? "" : value;
+std::string processor_name() {
+  std::ifstream info("/proc/cpuinfo");
+  for (std::string line; std::getline(info, line);) {
+    const size_t colon = line.find(": ");
+    if (line.starts_with("model name") && colon != std::string::npos) return line.substr(colon + 2);
+  }
+  return "unknown processor";
 }
+
+bool may_use([[maybe_unused]] Extension extension) {
+#if defined(__x86_64__)
+  constexpr int kRequestPermission = 0x1023;  // ARCH_REQ_XCOMP_PERM
+  constexpr int kTileData = 18;               // XFEATURE_XTILEDATA
+  if (extension == Extension::amx) return syscall(SYS_arch_prctl, kRequestPermission, kTileData) == 0;
+#elif defined(__aarch64__)
+  if (extension == Extension::arm_dot) return (getauxval(AT_HWCAP) & HWCAP_ASIMDDP) != 0;
+  if (extension == Extension::arm_bf16) return (getauxval(AT_HWCAP2) & HWCAP2_BF16) != 0;
+  if (extension == Extension::arm_i8mm) return (getauxval(AT_HWCAP2) & HWCAP2_I8MM) != 0;
+#endif
+  return false;
+}
+
+void prefer_huge_pages(void* start, size_t bytes) { madvise(start, bytes, MADV_HUGEPAGE); }
 
 }  // namespace gptsmith

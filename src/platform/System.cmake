@@ -1,0 +1,5 @@
+if(APPLE)
+  file(GLOB system_sources CONFIGURE_DEPENDS ${CMAKE_CURRENT_LIST_DIR}/macos/*.cpp)
+else()
+  file(GLOB system_sources CONFIGURE_DEPENDS ${CMAKE_CURRENT_LIST_DIR}/linux/*.cpp)
+endif()
