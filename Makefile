@@ -11,17 +11,20 @@
 # make test-wheel       the wheel, in a bare Debian
 # make test-sanitized   the parsers' tests under AddressSanitizer and UndefinedBehaviorSanitizer
 # make test-aarch64     the NEON kernels, cross-built and run under qemu
+# make test-libcxx      the C++ tests, built with clang and libc++
+# make test-macos       compiles every source for arm64 macOS
 # make soak         1,000 runs through kills, full disks, moved files and ruinous rates
 # make fuzz         five minutes of libFuzzer on each parser
 # make bench        benchmarks beside the peers; ONLY=name runs bench/name.py
 # make gpu-check    everything on a real GPU, with the PyTorch of PYTHON; make gpu-bundle packs it for elsewhere
+# make reference    writes docs/reference.md from --help
 # make lint
 #
 # Each installs the packages that it lacks, unless SETUP=no. CMAKE_FLAGS goes to cmake.
 
 BUILD ?= build
 SETUP ?= yes
-JOBS ?= $(shell nproc)
+JOBS ?= $(shell nproc 2>/dev/null || sysctl -n hw.ncpu)
 PREFIX ?= /usr/local
 PYTHON ?= python3
 SANITIZED_TESTS ?= core io text data corpus
@@ -37,8 +40,9 @@ configure = cmake -S . -B $(1) -G Ninja --log-level=WARNING -DCMAKE_UNITY_BUILD=
 python = "$$(tools/environment $(1))/bin/python"
 benchmarks = $(if $(ONLY),bench/$(ONLY).py,$(shell find bench -maxdepth 1 -name '*.py' -perm -u+x | sort))
 
-.PHONY: program quickstart test-programs test test-peers test-sanitized test-aarch64 soak fuzz bench lint clean
-.PHONY: install deb wheel test-wheel test-install test-release test-cluster test-cuda12 gpu-programs gpu-check gpu-bundle
+.PHONY: program quickstart test-programs test test-peers test-sanitized test-aarch64 soak fuzz bench reference lint clean
+.PHONY: install deb wheel test-wheel test-install test-release test-cluster test-cuda12 test-libcxx test-macos
+.PHONY: gpu-programs gpu-check gpu-bundle
 
 program:
 	@$(call setup,build)
@@ -58,8 +62,13 @@ wheel:
 	@$(call setup,build)
 	tools/wheel $(PYTHON) $(BUILD)/wheel
 
-quickstart: program
-	@$(if $(TEXT),,$(call setup,quickstart))
+# Only what the first sample needs: no library, and Arrow only for a user's text, which may be Parquet.
+quickstart:
+	@$(call setup,build $(if $(TEXT),,quickstart))
+	@$(if $(TEXT),$(arrow))
+	@$(if $(wildcard /dev/nvidiactl /dev/dxg),$(cudnn))
+	@$(call configure,$(BUILD))
+	@cmake --build $(BUILD) -j $(JOBS) --target gptsmith
 	@tools/quickstart $(BUILD)/gptsmith $(if $(TEXT),"$(TEXT)")
 
 test-programs:
@@ -109,6 +118,14 @@ test-aarch64:
 	@$(call setup,build aarch64)
 	tools/test-aarch64 $(BUILD)-aarch64
 
+test-libcxx:
+	@$(call setup,build test clang)
+	tools/test-libcxx $(BUILD)-libcxx $(JOBS)
+
+test-macos:
+	@$(call setup,build clang)
+	tools/test-macos $(BUILD)-macos $(JOBS)
+
 soak: test-programs
 	$(call python,checks) tools/soak.py $(or $(TEXT),$(GPTSMITH_TEST_DATA)/shakespeare.txt)
 
@@ -130,9 +147,12 @@ gpu-check: gpu-programs
 gpu-bundle: gpu-programs
 	tools/gpu/bundle $(BUILD)
 
+reference: program
+	$(PYTHON) tools/make_reference.py $(BUILD)/gptsmith >docs/reference.md
+
 lint:
 	@$(call setup,build test lint)
 	@tools/lint --jobs $(JOBS)
 
 clean:
-	rm -rf $(BUILD) $(BUILD)-sanitized $(BUILD)-aarch64 $(BUILD)-cuda12 build-lint
+	rm -rf $(BUILD) $(BUILD)-sanitized $(BUILD)-aarch64 $(BUILD)-cuda12 $(BUILD)-libcxx $(BUILD)-macos build-lint

@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""Time `gptsmith eval` beside transformers, in turns, and compare their results.
+"""Time `gptsmith eval` beside transformers and lm-evaluation-harness, in turns, and compare their results.
 
 Both times leave out loading the model. PyTorch is warmed up first, and keeps its heap, which is faster.
 """
@@ -16,7 +16,7 @@ from pathlib import Path
 from typing import Any
 
 from program import Result, gptsmith, real_data
-from torch_scoring import TorchScorer, choice
+from torch_scoring import TorchScorer, as_question, choice
 
 PRECISIONS = ("fp32", "auto")
 
@@ -69,6 +69,36 @@ def hellaswag(options: argparse.Namespace, scorer: TorchScorer) -> None:
         print(f"{describe(result)}  {figures}  {len(leads)} choices differ", *leads)
 
 
+def questions(options: argparse.Namespace, scorer: TorchScorer) -> None:
+    lines = real_data("hellaswag-activitynet.jsonl").read_text().splitlines()[: options.questions]
+    records = [as_question(json.loads(line)) for line in lines]
+    print(f"{len(records)} questions, beside lm-evaluation-harness")
+
+    def seconds_for(batch_size: int) -> float:
+        start = time.perf_counter()
+        scorer.harness_choices(records[:16], batch_size)
+        return time.perf_counter() - start
+
+    seconds_for(8)
+    batch_size = min((4, 8, 16, 32), key=seconds_for)
+    print(f"  the harness is fastest with batches of {batch_size}")
+    with tempfile.TemporaryDirectory() as folder:
+        path = Path(folder) / "questions.json"
+        path.write_text(json.dumps(records))
+        expected, results = race(
+            options.rounds,
+            lambda: scorer.harness_choices(records, batch_size)[1],
+            lambda precision: evaluate(options.model, "choices", path, len(records), precision),
+        )
+    for result in results:
+        differing = sum(
+            choice(losses, [1] * len(losses))[0] != ours["choice"]
+            or choice(losses, [len(text) for text in ours["choices"]])[0] != ours["choice_norm"]
+            for losses, ours in zip(expected, result["details"], strict=True)
+        )
+        print(f"{describe(result)}  acc {result['acc']:.3f}  {differing} choices differ")
+
+
 def perplexity(options: argparse.Namespace, scorer: TorchScorer) -> None:
     path = real_data("wikitext2-test.txt")
     tokens = scorer.encode(path.read_text())[: options.tokens + 1]
@@ -88,6 +118,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--model", default="openai-community/gpt2")
     parser.add_argument("--items", type=int, default=60, help="of HellaSwag; 0 for none")
+    parser.add_argument("--questions", type=int, default=60, help="of `choices`; 0 for none")
     parser.add_argument("--tokens", type=int, default=4096, help="of WikiText-2; 0 for none")
     parser.add_argument("--rounds", type=int, default=2)
     options = parser.parse_args()
@@ -98,6 +129,8 @@ def main() -> None:
     scorer = TorchScorer(options.model)
     if options.items:
         hellaswag(options, scorer)
+    if options.questions:
+        questions(options, scorer)
     if options.tokens:
         perplexity(options, scorer)
 

@@ -1,4 +1,4 @@
-"""HellaSwag and perplexity as they are usually scored with transformers, in fp32."""
+"""HellaSwag, perplexity and questions as they are usually scored with transformers, in fp32."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -40,6 +40,38 @@ class TorchScorer:
             if (done := end) == len(ids):
                 break
         return total / (len(ids) - 1)
+
+    def harness_choices(
+        self, records: list[dict[str, Any]], batch_size: int, prompt: str = "{{question}}"
+    ) -> tuple[dict[str, float], list[list[float]]]:
+        """lm-evaluation-harness's figures for a task of these records, and each choice's loss."""
+        import datasets
+        import lm_eval
+        from lm_eval.models.huggingface import HFLM
+        from lm_eval.tasks import TaskManager
+
+        task = {
+            "task": "own",
+            "custom_dataset": lambda **_: datasets.DatasetDict(test=datasets.Dataset.from_list(records)),
+            "test_split": "test",
+            "output_type": "multiple_choice",
+            "doc_to_text": prompt,
+            "doc_to_choice": "choices",
+            "doc_to_target": "answer",
+            "metric_list": [{"metric": "acc"}, {"metric": "acc_norm"}],
+        }
+        output = lm_eval.simple_evaluate(
+            HFLM(self.model, tokenizer=self.tokenizer, batch_size=batch_size),
+            tasks=[task],
+            task_manager=TaskManager(include_defaults=False),
+        )
+        samples = sorted(output["samples"]["own"], key=lambda sample: sample["doc_id"])
+        return output["results"]["own"], [[-score for score, _ in one["filtered_resps"]] for one in samples]
+
+
+def as_question(item: dict[str, Any]) -> dict[str, Any]:
+    """A HellaSwag item as a user's record."""
+    return {"question": item["ctx"], "choices": item["endings"], "answer": int(item["label"])}
 
 
 def choice(losses: Sequence[float], lengths: Sequence[int]) -> tuple[int, float]:

@@ -1,10 +1,15 @@
 # Each folder is one target, made of the .cpp files in it.
 
-# gptsmith_library(NAME [PUBLIC targets...] [PRIVATE targets...]) defines gptsmith_NAME.
+# gptsmith_library(NAME [COLD] [PUBLIC targets...] [PRIVATE targets...]) defines gptsmith_NAME.
+# A COLD folder has no loop over weights or tokens, and is optimised less, which shortens the build. It is not
+# left unoptimised, because the linker may take its copy of an inline function for the whole program.
 function(gptsmith_library name)
-  cmake_parse_arguments(PARSE_ARGV 1 link "" "" "PUBLIC;PRIVATE")
+  cmake_parse_arguments(PARSE_ARGV 1 link "COLD" "" "PUBLIC;PRIVATE")
   file(GLOB sources CONFIGURE_DEPENDS *.cpp)
   add_library(gptsmith_${name} STATIC ${sources})
+  if(link_COLD AND NOT GPTSMITH_SANITIZE)
+    target_compile_options(gptsmith_${name} PRIVATE -O1)
+  endif()
   target_include_directories(gptsmith_${name} PUBLIC ${PROJECT_SOURCE_DIR}/src)
   target_link_libraries(gptsmith_${name} PUBLIC ${link_PUBLIC} PRIVATE ${link_PRIVATE})
 endfunction()

@@ -22,28 +22,38 @@ void announce_sources(const RunSetup& setup) {
   }
 }
 
-// What a newcomer would not guess about a new model.
+// What a newcomer would not guess.
 void advise(const RunSetup& setup) {
-  const StepConfig& step = setup.plan.config.step;
-  if (!setup.plan.config.from.empty() || setup.start.checkpoint()) return;
+  constexpr int64_t kFewSteps = 30;
+  const RunConfig& config = setup.plan.config;
+  const StepConfig& step = config.step;
+  if (setup.start.checkpoint()) return;
+  int64_t longest = 0;
+  for (size_t source = 0; source < setup.data.sources().size(); ++source)
+    longest =
+        std::max(longest, setup.windows.of_source(source).longest_conversation().value_or(step.context));
+  const bool are_chats_short = 2 * longest < step.context;
+  if (!config.from.empty()) {
+    if (are_chats_short && config.schedule.steps < kFewSteps) {
+      notice(
+          "hint    so few steps teach little. [[context={}]] holds each conversation and makes more steps "
+          "of them; raise [[epochs]] too",
+          round_up(longest, 64));
+    }
+    return;
+  }
   const double share = static_cast<double>(step.model.vocab * step.model.width) /
                        static_cast<double>(parameter_count(step.model));
   if (share > 0.75 && step.model.vocab > 8192 && !step.teacher) {
     notice(
         "hint    the token table is {:.0f}% of this model. One so small learns more in the same time from "
-        "data "
-        "prepared with [[tokenizer=bpe:4096]]",
+        "data prepared with [[tokenizer=bpe:4096]]",
         100 * share);
   }
-  int64_t longest = 0;
-  for (size_t source = 0; source < setup.data.sources().size(); ++source)
-    longest =
-        std::max(longest, setup.windows.of_source(source).longest_conversation().value_or(step.context));
-  if (2 * longest < step.context) {
+  if (are_chats_short) {
     notice(
         "hint    the longest conversation has {} tokens, so positions from there to {} are never trained, "
-        "and a "
-        "longer chat will go wrong. Use [[context={}]], or start from a trained model with [[from]]",
+        "and a longer chat will go wrong. Use [[context={}]], or start from a trained model with [[from]]",
         longest, step.context, round_up(longest, 16));
   }
 }

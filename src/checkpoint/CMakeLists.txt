@@ -1,3 +1,3 @@
 find_package(simdjson REQUIRED)
 
-gptsmith_library(checkpoint PUBLIC gptsmith_formats PRIVATE simdjson::simdjson)
+gptsmith_library(checkpoint COLD PUBLIC gptsmith_formats PRIVATE simdjson::simdjson)

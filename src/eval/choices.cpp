@@ -3,6 +3,8 @@
 #include <nlohmann/json.hpp>
 
 #include "core/error.h"
+#include "corpus/readers/string_helpers.h"
+#include "eval/harness_text.h"
 
 namespace gptsmith {
 
@@ -13,8 +15,16 @@ void Choices::add(const RecordValue& record, const Tokenizer& tokenizer) {
   size_t bytes = 2 * (sizeof(Question) + sizeof prompt);
   for (int64_t i = 0; i < std::ssize(question.choices); ++i) {
     QuestionTemplate::Filled filled = template_.fill(record, question, i);
-    item.add_ending(tokenizer, filled.start, filled.ending, filled.choice);
-    if (item.start.empty()) throw InputError("the question is empty");
+    if (without_blanks(filled.start).empty()) throw InputError("the question is empty");
+    if (chat_ != nullptr) {
+      filled.start = without_blanks(filled.start);
+      item.start = chat_->conversation(std::array{Message{Role::user, filled.start}});
+      std::ranges::copy(chat_->reply_prompt(), std::back_inserter(item.start));
+      item.endings.push_back(tokenizer.encode(filled.ending));
+      item.lengths.push_back(static_cast<double>(count_characters(filled.choice)));
+    } else {
+      item.add_ending(tokenizer, filled.start, filled.ending, filled.choice);
+    }
     if (item.endings.back().empty())
       throw InputError("choice {} merges into the token before it. Put a space before it in the template", i);
     prompt = std::move(filled.start);
@@ -50,8 +60,9 @@ void Choices::settle_answers() {
 std::string Choices::procedure() const {
   double chance = 0;
   for (const Question& question : questions_) chance += 1.0 / static_cast<double>(question.choices.size());
+  const char* const place = has_own_template_ ? "in the template" : "after the question and a space";
   return fmt::format("each choice is scored {}; acc_norm is per character. Guessing would get {:.2f}",
-                     has_own_template_ ? "in the template" : "after the question and a space",
+                     chat_ != nullptr ? "as the assistant's reply" : place,
                      chance / static_cast<double>(items()));
 }
 

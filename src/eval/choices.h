@@ -3,14 +3,19 @@
 
 #include "eval/multiple_choice.h"
 #include "eval/questions.h"
+#include "text/chat_template.h"
 
 namespace gptsmith {
 
 class Choices final : public MultipleChoice {
  public:
-  // Throws InputError for a bad template.
-  Choices(const std::optional<std::string>& wording, int64_t context)
-      : MultipleChoice(context), template_(wording.value_or("{question}")), has_own_template_(wording) {}
+  // With `chat`, which must outlive the calls of add(), the question is a user's message and each choice the
+  // start of the reply. Throws InputError for a bad template.
+  Choices(const std::optional<std::string>& wording, const ChatTemplate* chat, int64_t context)
+      : MultipleChoice(context),
+        template_(wording.value_or("{question}")),
+        has_own_template_(wording),
+        chat_(chat) {}
 
   // Throws InputError for a record that cannot be scored.
   void add(const RecordValue& record, const Tokenizer& tokenizer);
@@ -24,6 +29,7 @@ class Choices final : public MultipleChoice {
  private:
   QuestionTemplate template_;
   bool has_own_template_;
+  const ChatTemplate* chat_;
   std::vector<Question> questions_;
   std::vector<std::string> prompts_;
 };

@@ -53,7 +53,9 @@ void add_records(const TaskSettings& settings, const TaskModel& model, const Tas
 }
 
 std::unique_ptr<Task> load_choices(const TaskSettings& settings, const TaskModel& model) {
-  auto task = std::make_unique<Choices>(settings.wording, model.context);
+  std::optional<ChatTemplate> chat;
+  if (settings.checked_variant() == "chat") chat.emplace(*model.tokenizer);
+  auto task = std::make_unique<Choices>(settings.wording, chat ? &*chat : nullptr, model.context);
   add_record_values(settings, model, *task, [&](const RecordValue& record, const std::string& /*where*/) {
     task->add(record, *model.tokenizer);
   });
@@ -206,7 +208,7 @@ TaskKind task_kind(const std::string& name) {
                                {"perplexity", {}, load_perplexity},
                                {"hellaswag", {"nanogpt", "harness"}, load_hellaswag},
                                {"lambada", {"last-word", "last-token"}, load_lambada},
-                               {"choices", {}, load_choices},
+                               {"choices", {"plain", "chat"}, load_choices},
                                {"preferences", {}, load_preferences}}) {
     if (kind.name == name) return kind;
     names.push_back(kind.name);
@@ -230,7 +232,8 @@ void TaskSettings::declare(SettingTable& table) {
       .required();
   table
       .text("variant", variant,
-            "hellaswag: nanogpt (default) or harness; lambada: last-word (default) or last-token")
+            "hellaswag: nanogpt (default) or harness; lambada: last-word (default) or last-token; choices: "
+            "plain (default) or chat")
       .shown_as("NAME");
   table.text(
       "template", wording,
@@ -243,7 +246,9 @@ void TaskSettings::declare(SettingTable& table) {
   table.choice("split", split, {"train", "val"}, "loss, preferences: the part of the data folder");
   table.toggle("chat", pairs_are_chats,
                "preferences: put a file's strings in the chat template, as `prepare` can");
-  table.idle_if({"chat"}, [this] { return task != "preferences"; }, "it needs [[task=preferences]]");
+  table.idle_if(
+      {"chat"}, [this] { return task != "preferences"; },
+      "it needs [[task=preferences]]. For choices, there is [[variant=chat]]");
   reading.declare(table);
 }
 

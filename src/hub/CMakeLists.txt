@@ -1,3 +1,3 @@
 find_package(CURL REQUIRED)
 
-gptsmith_library(hub PUBLIC gptsmith_io PRIVATE CURL::libcurl)
+gptsmith_library(hub COLD PUBLIC gptsmith_io PRIVATE CURL::libcurl)

@@ -1,1 +1,1 @@
-gptsmith_library(plan PUBLIC gptsmith_train)
+gptsmith_library(plan COLD PUBLIC gptsmith_train)

@@ -1,1 +1,1 @@
-gptsmith_library(run PUBLIC gptsmith_eval gptsmith_plan gptsmith_report)
+gptsmith_library(run COLD PUBLIC gptsmith_eval gptsmith_plan gptsmith_report)

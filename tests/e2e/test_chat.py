@@ -6,6 +6,7 @@ import struct
 
 import numpy as np
 import pytest
+from e2e.runs import log_of
 from e2e.terminal import Terminal
 
 ANSWERS = {"cat": "meow", "dog": "woof woof", "owl": "hoo é", "esc": "\x1b[2J"}
@@ -30,6 +31,45 @@ def test_a_fine_tuned_model_answers_and_stops_on_a_pipe(gptsmith, assistant):
     assert gptsmith("chat", assistant, *GREEDY, input="cat\n/quit\ndog".encode("utf-16")).stdout == b"meow\n"
     reply = gptsmith.json("chat", assistant, *GREEDY, input="dog\n")["messages"][-1]
     assert reply == {"role": "assistant", "content": "woof woof", "ended": True}
+
+
+def test_an_unknown_command_is_not_sent_unless_its_slash_is_doubled(gptsmith, assistant):
+    result = gptsmith("chat", assistant, *GREEDY, "--json", input="/save\n//save\n")
+    assert "/save is no command" in result.stderr
+    said = [turn["content"] for turn in json.loads(result.stdout)["messages"] if turn["role"] == "user"]
+    assert said == ["/save"]
+
+
+def test_a_chat_runs_samples_are_replies(gptsmith, assistant, tmp_path):
+    last = [line for line in log_of(assistant) if "samples" in line][-1]
+    question = last["prompt"].removeprefix("User: ").removesuffix("\nAssistant: ")
+    assert last["samples"] == [ANSWERS[question]]
+    data = ["--data", assistant.parent / "data", "--steps", 1, "--lr", 1e-6]
+    gptsmith("train", "--from", assistant, *data, "--out", tmp_path, "--sample-prompt", "dog")
+    assert [line for line in log_of(tmp_path) if "samples" in line][-1]["samples"] == ["woof woof"]
+
+
+def test_a_new_model_on_short_chats_hears_of_its_untrained_positions(gptsmith, assistant, tmp_path):
+    train = ["train", "--data", assistant.parent / "data", "--layers", 1, "--width", 16, "--stop-at", 0]
+    assert "never trained" in gptsmith(*train, "--out", tmp_path / "long", "--context", 256).stderr
+    assert "never trained" not in gptsmith(*train, "--out", tmp_path / "short", "--context", 48).stderr
+
+
+def test_a_few_steps_on_short_chats_draw_a_hint(gptsmith, assistant, tmp_path):
+    train = ["train", "--data", assistant.parent / "data", "--stop-at", 0]
+    gptsmith(*train, "--out", tmp_path / "base", "--layers", 1, "--width", 16, "--context", 512)
+    train += ["--from", tmp_path / "base"]
+    assert "--context 64 holds each" in gptsmith(*train, "--out", tmp_path / "few", "--epochs", 0.1).stderr
+    assert "hint" not in gptsmith(*train, "--out", tmp_path / "many", "--steps", 100).stderr
+
+
+def test_choices_can_be_scored_as_replies(gptsmith, assistant, tmp_path):
+    choices = list(ANSWERS.values())
+    records = [{"question": asked, "choices": choices, "answer": i} for i, asked in enumerate(ANSWERS)]
+    (tmp_path / "q.json").write_text(json.dumps(records))
+    ask = ["eval", assistant, "--task", "choices", "--data", tmp_path / "q.json"]
+    assert gptsmith.json(*ask, "--variant", "chat", "--details", tmp_path / "items")["acc"] == 1
+    assert all(min(json.loads(line)["losses"]) < 0.2 for line in (tmp_path / "items").open())
 
 
 def test_a_full_context_and_an_untuned_model_are_announced(gptsmith, assistant, tiny_run):

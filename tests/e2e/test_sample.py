@@ -50,3 +50,19 @@ def test_narrow_weights_continue_as_the_model_does(gptsmith, tiny_data, tiny_run
     for weights in ("auto", "f32", "bf16", "f16", "q8"):
         result = gptsmith.json("sample", tmp_path / "run", *prompt, "--weights", weights)
         assert result["samples"][0]["text"] == "ller.", weights
+
+
+def test_a_penalty_changes_greedy_text_and_min_p_of_1_is_greedy(gptsmith, tiny_run):
+    sample = ["sample", tiny_run, "--prompt", "The cat", "--tokens", 40]
+    greedy = gptsmith(*sample, "--temperature", 0).stdout
+    assert gptsmith(*sample, "--min-p", 1).stdout == greedy
+    penalised = gptsmith(*sample, "--temperature", 0, "--repetition-penalty", 5).stdout
+    assert len(set(penalised)) > len(set(greedy))
+
+
+def test_a_last_space_draws_a_notice_only_where_spaces_begin_tokens(gptsmith, tiny_run, corpus, tmp_path):
+    gptsmith("prepare", corpus, "--out", tmp_path / "data", "--tokenizer", "bpe:280")
+    shape = ["--layers", 1, "--width", 16, "--context", 16, "--steps", 1]
+    gptsmith("train", "--data", tmp_path / "data", "--out", tmp_path / "run", *shape)
+    assert "ends in a space" in gptsmith("sample", tmp_path / "run", "--prompt", "The cat ").stderr
+    assert "ends in a space" not in gptsmith("sample", tiny_run, "--prompt", "The cat ").stderr

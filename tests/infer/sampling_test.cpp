@@ -31,6 +31,22 @@ TEST(Sampler, DrawsFollowTheFilteredProbabilities) {
   }
 }
 
+TEST(Sampler, MinPKeepsWhatIsNearTheLikeliestAfterTheTemperature) {
+  using Counts = std::array<int, 4>;
+  EXPECT_EQ(picks({.min_p = 0.3}), (Counts{0, 444, 334, 222}));
+  EXPECT_EQ(picks({.temperature = 0.5, .min_p = 0.3}), (Counts{0, 640, 360, 0}));
+  EXPECT_EQ(picks({.min_p = 1}), (Counts{0, 1000, 0, 0}));
+}
+
+TEST(Sampler, ThePenaltyLowersASeenTokenOnceWhateverItsSign) {
+  const SamplingSettings greedy{.temperature = 0, .repetition_penalty = 2};
+  const std::array<Token, 3> seen = {0, 0, 0};
+  EXPECT_EQ(pick_token(std::array{4.0F, 1.9F}, greedy, 0, seen), 0);
+  EXPECT_EQ(pick_token(std::array{4.0F, 2.1F}, greedy, 0, seen), 1);
+  EXPECT_EQ(pick_token(std::array{-1.0F, -2.1F}, greedy, 0, seen), 0);
+  EXPECT_EQ(pick_token(std::array{-1.0F, -1.9F}, greedy, 0, seen), 1);
+}
+
 TEST(Sampler, TiesGoToTheLowerIdAndNanIsAnError) {
   EXPECT_EQ(pick_token(std::array{0.0F, 2.0F, 2.0F}, {.temperature = 0}, 0.9), 1);
   EXPECT_THROW(pick_token(std::array{0.0F, NAN}, {}, 0.5), Error);

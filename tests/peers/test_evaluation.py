@@ -7,7 +7,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 import torch
-from torch_scoring import TorchScorer
+from torch_scoring import TorchScorer, as_question
 
 MODEL = "distilbert/distilgpt2"
 FP32 = ("--device", "cpu", "--precision", "fp32")
@@ -110,6 +110,60 @@ def test_lambada_against_the_harness(evaluate, scorer, tmp_path):
     theirs, _ = run_harness("lambada_openai", tmp_path / "items.parquet", scorer)
     assert 0 < result["acc"] == theirs["acc,none"]
     assert result["perplexity"] == pytest.approx(theirs["perplexity,none"], rel=1e-3)
+
+
+def assert_the_harness_agrees(ours, theirs):
+    (result, details), (figures, losses) = ours, theirs
+    for item, expected in zip(details, losses, strict=True):
+        assert item["losses"] == pytest.approx(expected, abs=1e-3)
+    for name in ("acc", "acc_norm", "acc_stderr", "acc_norm_stderr"):
+        assert result[name] == pytest.approx(figures[f"{name},none"])
+
+
+@pytest.mark.parametrize("prompt", ["{question}", "Question: {question}\nAnswer:"])
+def test_choices_from_parquet_against_the_harness(evaluate, scorer, tmp_path, prompt):
+    records = [as_question(item | {"ctx": item["ctx_a"]}) for item in ITEMS]
+    records.append({"question": "The capital of France is ", "choices": ["Rome", "Paris"], "answer": 1})
+    pq.write_table(pa.Table.from_pylist(records), tmp_path / "items.parquet")
+    theirs = scorer.harness_choices(records, 4, prompt.replace("{question}", "{{question}}"))
+    assert_the_harness_agrees(evaluate("choices", tmp_path / "items.parquet", "--template", prompt), theirs)
+
+
+def test_choices_as_replies_against_transformers(gptsmith, hub_model, tmp_path):
+    folder = hub_model("HuggingFaceTB/SmolLM2-135M-Instruct")
+    record = {"question": "What is the capital of France?", "choices": ["Rome.", "It is Paris"], "answer": 1}
+    (tmp_path / "q.jsonl").write_text(json.dumps(record))
+    flags = ["--task", "choices", "--variant", "chat", "--data", tmp_path / "q.jsonl"]
+    gptsmith("eval", folder, *flags, "--details", tmp_path / "details.jsonl", *FP32)
+    peer, messages = TorchScorer(folder), [{"role": "user", "content": record["question"]}]
+    start = peer.tokenizer.apply_chat_template(messages, add_generation_prompt=True, tokenize=False)
+    for choice, ours in zip(
+        record["choices"], json.loads((tmp_path / "details.jsonl").read_text())["losses"], strict=True
+    ):
+        ending = peer.encode(choice)
+        ids = torch.tensor(peer.encode(start) + ending)
+        logits = peer.model(ids[None]).logits[0, -len(ending) - 1 : -1]
+        loss = torch.nn.functional.cross_entropy(logits, torch.tensor(ending), reduction="sum")
+        assert ours == pytest.approx(loss.item(), abs=1e-3)
+
+
+@pytest.mark.parametrize("name", ["openai-community/gpt2", "HuggingFaceTB/SmolLM2-135M"])
+def test_scores_and_penalised_text_against_transformers(gptsmith, hub_model, name):
+    folder, text = hub_model(name), " ".join(PASSAGES)
+    peer = TorchScorer(folder)
+    ids = torch.tensor([peer.encode(text)])
+    with torch.no_grad():
+        expected = peer.model(ids).logits[0, :-1].double().log_softmax(-1)
+    scores = gptsmith.json("score", folder, "--text", text, "--top", 3, "--device", "cpu")
+    assert scores["ids"] == ids[0].tolist()
+    assert scores["logprobs"] == pytest.approx(expected.gather(1, ids[0, 1:, None])[:, 0].tolist(), abs=1e-3)
+    assert [[rival["id"] for rival in row] for row in scores["top"]] == expected.topk(3).indices.tolist()
+
+    greedy = peer.model.generate(ids, do_sample=False, repetition_penalty=1.3, max_new_tokens=40)[0]
+    flags = ["--prompt", text, "--tokens", len(greedy) - ids.shape[1], "--temperature", 0, *FP32]
+    ours = gptsmith("sample", folder, *flags, "--repetition-penalty", 1.3).stdout
+    assert ours == peer.tokenizer.decode(greedy, clean_up_tokenization_spaces=False) + "\n"
+    assert ours != gptsmith("sample", folder, *flags).stdout
 
 
 def test_perplexity_against_transformers(evaluate, scorer, real_data):

@@ -3,9 +3,11 @@
 import json
 import os
 import shutil
+import subprocess
+import time
 
 import pytest
-from playwright.sync_api import sync_playwright
+from playwright.sync_api import expect, sync_playwright
 from tensorboard.backend.event_processing.plugin_event_accumulator import EventAccumulator
 from tensorboard.util.tensor_util import make_ndarray
 
@@ -63,25 +65,56 @@ def test_overlaid_runs_show_everything_and_hostile_text_stays_text(gptsmith, run
     assert page.title() == 'plain, <b>"bold'
     assert page.locator("script, b, [onerror]").count() == 0
     assert page.locator("pre").last.inner_text().startswith(HOSTILE)
-    for title in (
-        "Training loss",
-        "Validation loss",
-        "HellaSwag",
-        "Learning rate",
-        "Gradient norm",
-        "Tokens a",
-    ):
+    for title in ("Validation loss", "HellaSwag", "Learning rate", "Gradient norm"):
         lines = chart(page, title).locator("polyline").all()
         assert len(lines) == 2 and all(line.bounding_box()["width"] > 200 for line in lines), title
-    assert "GPT-2 124M: 0.2945" in chart(page, "HellaSwag").text_content()
-    differing = page.locator("h3:text('Settings that differ') + table td:first-child").all_inner_texts()
-    assert differing == ["lr", "min-lr", "optimizer", "sample-prompt", "warmup"]
+    assert "GPT-2" not in chart(page, "HellaSwag").text_content() + chart(page, "Loss").text_content()
+    differing = {text.split()[0] for text in page.locator("#runs .setting").all_inner_texts()}
+    assert differing == {"lr", "min-lr", "optimizer", "sample-prompt", "warmup"}
     assert (
         page.evaluate("[...document.images].map(i => [i.naturalWidth, i.naturalHeight])") == [[128, 32]] * 2
     )
     assert all(word in page.inner_text("body") for word in ("Goodput", "resume x1", "activations"))
     assert page.evaluate("document.documentElement.scrollWidth <= innerWidth")
     page.screenshot(path=os.environ.get("GPTSMITH_SCREENSHOT", tmp_path / "page.png"), full_page=True)
+
+
+def test_a_sweep_is_ranked_and_fits_a_phone(gptsmith, runs, open_page, tmp_path):
+    gptsmith("report", runs[0].parent, "--out", tmp_path / "sweep.html")
+    page = open_page(tmp_path / "sweep.html")
+    page.set_viewport_size({"width": 360, "height": 740})
+    assert page.evaluate("document.documentElement.scrollWidth") == 360
+    losses = [float(text) for text in page.locator("#runs td:nth-child(2)").all_inner_texts()]
+    assert len(losses) == 2 and losses[0] < losses[1]
+    legend = chart(page, "Loss").text_content()
+    assert all(word in legend for word in ("plain", "training, smoothed", "validation"))
+    assert min(text.bounding_box()["height"] for text in chart(page, "Loss").locator("text").all()) >= 9
+
+
+def test_other_tokenizers_are_compared_in_bits_per_byte(gptsmith, runs, open_page, tmp_path):
+    gptsmith("prepare", runs[0].parent / "text.txt", "--tokenizer", "bpe:300", "--out", tmp_path / "data")
+    gptsmith("train", "--data", tmp_path / "data", *SHAPE, "--out", tmp_path / "merged")
+    gptsmith("report", runs[0], tmp_path / "merged", "--out", tmp_path / "both.html")
+    page = open_page(tmp_path / "both.html")
+    titles = [svg.get_attribute("aria-label") for svg in page.locator("svg[aria-label*=oss]").all()]
+    assert titles and all("bits per byte" in title for title in titles)
+    bits = [float(text) for text in page.locator("#runs td:nth-child(3)").all_inner_texts()]
+    assert bits == sorted(bits)
+
+
+def test_an_open_page_follows_a_run_and_rests_when_it_ends(gptsmith, runs, open_page, tmp_path):
+    train = ["train", "--data", runs[0].parent / "data", *SHAPE[:-1], "1B", "--threads", 1, "--out", tmp_path]
+    with subprocess.Popen(gptsmith.command(*train), stderr=subprocess.DEVNULL) as run:
+        try:
+            while not (tmp_path / "report.html").exists():
+                assert run.poll() is None
+                time.sleep(0.1)
+            page = open_page(tmp_path / "report.html")
+            assert "reloads itself" in page.inner_text("body")
+        finally:
+            run.terminate()
+    expect(page.locator("body")).not_to_contain_text("reloads itself", timeout=60_000)
+    assert page.locator("meta[http-equiv=refresh]").count() == 0
 
 
 def test_a_million_steps_make_a_small_page_that_keeps_a_spike(gptsmith, runs, open_page, tmp_path):
@@ -92,7 +125,7 @@ def test_a_million_steps_make_a_small_page_that_keeps_a_spike(gptsmith, runs, op
         )
     gptsmith("report", tmp_path)
     assert (tmp_path / "report.html").stat().st_size < 200_000
-    labels = chart(open_page(tmp_path / "report.html"), "Training loss").locator("text").all_text_contents()
+    labels = chart(open_page(tmp_path / "report.html"), "Loss").locator("text").all_text_contents()
     assert "500" in labels and "800k" in labels
 
 

@@ -52,6 +52,17 @@ TEST(Chart, DrawsAnyValuesWithFiniteCoordinates) {
   }
 }
 
+TEST(Chart, SmoothingRemovesNoiseAndDoesNotMoveASlope) {
+  Curve line;
+  Curve noisy;
+  for (int64_t step = 0; step < 400; ++step) {
+    line.add(step, static_cast<double>(400 - step));
+    noisy.add(step, step % 2 == 0 ? 2 : 4);
+  }
+  for (size_t i = 0; const double value : smoothed(line)) EXPECT_NEAR(value, line.points()[i++].value, 1e-9);
+  EXPECT_NEAR(smoothed(noisy).at(200), 3, 0.1);
+}
+
 TEST(StartRecords, SurviveALineThatACrashCut) {
   const TemporaryFolder run;
   run.write(kStartsFile, R"({"version":1,"ti)");
