@@ -30,6 +30,10 @@ PYTHON ?= python3
 SANITIZED_TESTS ?= core io text data corpus
 
 export GPTSMITH_BUILD := $(abspath $(BUILD))
+ifeq ($(shell uname),Darwin)
+# Homebrew keeps ICU apart from its other libraries.
+export CMAKE_PREFIX_PATH ?= $(shell brew --prefix):$(shell brew --prefix icu4c)
+endif
 
 setup = $(if $(filter no,$(SETUP)),,tools/setup $(1))
 arrow = $(if $(filter no,$(SETUP)),,pkg-config --atleast-version=23 parquet || tools/environment arrow >/dev/null \
@@ -79,8 +83,8 @@ test-programs:
 	@cmake --build $(BUILD) -j $(JOBS)
 
 test: test-programs
-	ctest --test-dir $(BUILD) -j $(JOBS) --output-on-failure --no-tests=error
-	$(call python,checks) -m pytest -q tests/e2e tests/python
+	ctest --test-dir $(BUILD) -j $(JOBS) --output-on-failure --no-tests=error $(CTEST_FLAGS)
+	$(call python,checks) -m pytest -q tests/e2e tests/python $(PYTEST_FLAGS)
 
 test-peers: test-programs
 	@$(call setup,peers)

@@ -22,6 +22,10 @@ CLIENTS_OWN = re.compile(
     r"\b(std(out|err)|STD(OUT|ERR)_FILENO|std::c(out|err|log)|f?printf|fmt::print|sigaction|signal(?=\())\b"
     r'|"([^"\n]*[ (])?--(?!list\b|mpi=)[a-z{]'  # Those two are flags of iconv and srun.
 )
+SYSTEMS_OWN = re.compile(
+    r'"/(proc|sys)\b|<(linux|mach|mach-o)/|<sys/(prctl|auxv|sysctl|syscall)\.h>|__linux__|__APPLE__'
+    r"|\b(sched_[gs]etaffinity|sync_file_range|renameat2|MADV_HUGEPAGE|st_[mc]tim)\b"
+)
 # A format that names a setting must go to compose(), an error or a message, which spell it.
 UNSPELLED = re.compile(r'fmt::format\((\s*"[^"\n]*")*\s*"[^"\n]*\[\[')
 
@@ -81,6 +85,16 @@ def library_complaints(files: Sequence[Path]) -> str:
     return "\n".join(lines)
 
 
+def system_complaints(files: Sequence[Path]) -> str:
+    """What only Linux or only macOS has stays in src/platform."""
+    return "\n".join(
+        f"{file}: only src/platform may use {found[0]}"
+        for file in files
+        if file.parts[0] in ("src", "apps", "python") and file.parts[1] != "platform"
+        for found in SYSTEMS_OWN.finditer((ROOT / file).read_text())
+    )
+
+
 def tidy_checks(files: Sequence[Path]) -> dict[str, Check]:
     """One check for each unit of a unity build, because parsing library headers is most of the work."""
     options = [
@@ -134,6 +148,7 @@ def all_checks(files: Sequence[Path]) -> dict[str, Check]:
     if cpp:
         checks["include layers"] = partial(layer_complaints, cpp)
         checks["silent library"] = partial(library_complaints, cpp)
+        checks["portable code"] = partial(system_complaints, cpp)
         checks |= tidy_checks(cpp)
     return checks
 

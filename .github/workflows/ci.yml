@@ -23,3 +23,17 @@ jobs:
       - run: .ci/run
         env:
           CUDA: "OFF" # This image has no CUDA toolkit. Drop the line on one that has.
+
+  macos:
+    runs-on: macos-26 # Its libc++ is the first with std::jthread.
+    timeout-minutes: 30
+    steps:
+      - uses: actions/checkout@v4
+      - run: make
+      - name: Train, resume to the same bits, and sample
+        run: |
+          cat docs/*.md >text.txt
+          make quickstart TEXT=text.txt
+          build/gptsmith train --config runs/quickstart/run/config.toml --out again --stop-at 10
+          build/gptsmith train --out again --resume
+          cmp runs/quickstart/run/latest/model.safetensors again/latest/model.safetensors

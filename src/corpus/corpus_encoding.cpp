@@ -7,6 +7,7 @@
 #include "core/stopwatch.h"
 #include "corpus/ordered_pipeline.h"
 #include "corpus/pair_encoding.h"
+#include "platform/machine.h"
 #include "text/encoder.h"
 #include "text/surprises.h"
 
@@ -247,7 +248,8 @@ void encode_corpus(const PrepareSettings& settings, std::span<const Input> input
     CorpusBatch batch;
     EncodedBatch encoded;
   };
-  const auto threads = static_cast<int>(std::min(settings.threads, kMostEncodingThreads));
+  const auto threads =
+      static_cast<int>(std::min(settings.threads.value_or(available_cores()), kMostEncodingThreads));
   std::vector<std::unique_ptr<BatchEncoder>> encoders(
       threads);  // Each is made by its thread, if that gets work.
   const auto encode = [&](Work& work, int thread) {

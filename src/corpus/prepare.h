@@ -7,7 +7,6 @@
 
 #include "corpus/corpus_reader.h"
 #include "data/manifest.h"
-#include "platform/machine.h"
 
 namespace gptsmith {
 
@@ -23,7 +22,7 @@ struct PrepareSettings {
   std::vector<std::string> val;        // Or these inputs.
   int64_t shard_tokens = 100'000'000;
   std::optional<int64_t> max_tokens;
-  int64_t threads = available_cores();
+  std::optional<int64_t> threads;  // By default, one for each core.
   GivenSettings given;
 
   void declare(SettingTable& table);

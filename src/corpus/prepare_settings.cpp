@@ -19,7 +19,8 @@ void PrepareSettings::declare(SettingTable& table) {
   table.toggle("preferences", corpus.preferences,
                "The records are pairs of a chosen and a rejected reply, for DPO");
   declare_chat_template(table, chat_template);
-  table.count("threads", threads, "Threads to use; the result is the same with any").between(1, 4096);
+  table.count("threads", threads, "By default, one for each core; the result is the same with any")
+      .between(1, 4096);
 
   table.section("Reading");
   corpus.read.declare(table);

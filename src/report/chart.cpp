@@ -217,10 +217,22 @@ std::vector<double> smoothed(const Curve& curve) {
   std::vector<double> means;
   for (int64_t i = 0; i < count; ++i) {
     // Where the loss falls steeply, at the start, a wide window would lift the line above the values.
-    const int64_t reach = std::min({divide_up(count, 40), i / 4, count - 1 - i});
-    Curve::Point mean = points[i - reach];
-    for (int64_t j = i - reach + 1; j <= i + reach; ++j) mean.include(points[j]);
-    means.push_back(mean.value);
+    const int64_t reach = std::min(divide_up(count, 40), i / 4);
+    // The least-squares line through the window, at i. That is the mean, unless the curve's end cuts it.
+    const auto window = std::span(points).subspan(i - reach, std::min(2 * reach + 1, count - i + reach));
+    const double middle = static_cast<double>(window.size() - 1) / 2;
+    double mean = 0;
+    double moment = 0;
+    double spread = 0;
+    for (double offset = -middle; const Curve::Point& point : window) {
+      mean += point.value / static_cast<double>(window.size());
+      moment += offset * point.value;
+      spread += offset * offset;
+      ++offset;
+    }
+    const double fitted = mean + (reach > 0 ? (static_cast<double>(reach) - middle) * moment / spread : 0);
+    const auto [least, most] = std::ranges::minmax(window, {}, &Curve::Point::value);
+    means.push_back(std::clamp(fitted, least.value, most.value));
   }
   return means;
 }

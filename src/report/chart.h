@@ -45,8 +45,8 @@ struct Chart {
 // Nothing, if it has no series.
 Markup draw(const Chart& chart);
 
-// Each point's mean with its neighbours, a 40th of the curve on each side. The window stays centred, so it
-// narrows at the ends, and a falling curve is not moved to the right.
+// Each point's mean with its neighbours, a 40th of the curve on each side. A falling curve is not moved to
+// the right, and its end does not follow the last point's noise.
 std::vector<double> smoothed(const Curve& curve);
 
 // The colour of the run, or the part, with this index.

@@ -78,18 +78,17 @@ Markup overview(std::span<const RunView> runs) {
   for (int64_t rank = 0; const RunView* run : order) {
     const LogSummary& log = run->history.summary();
     const double tokens = static_cast<double>(log.last_step) * run->history.tokens_per_step();
-    rows.add("<tr><td>{}{}<td>{}<td>{}<td>{}",
-             last_value(*run, ranking.key) ? fmt::format("{}. ", ++rank) : "", keyed(run->colour, run->name),
-             validation_cell(*run), last_figure(*run, "val_bits_per_byte"), last_figure(*run, "loss"));
+    rows.add("<tr><td>{}{}<td>{}<td>{}", last_value(*run, ranking.key) ? fmt::format("{}. ", ++rank) : "",
+             keyed(run->colour, run->name), validation_cell(*run), last_figure(*run, "val_bits_per_byte"));
     if (is_sweep) rows.add(R"(<td class="differs">{})", differing_settings(*run, runs));
-    rows.add("<td>{}<td>{} of {}<td>{}<td>{}<td>{}<td>{:.0f}%<td>{}",
+    rows.add("<td>{}<td>{}<td>{} of {}<td>{}<td>{}<td>{}<td>{:.0f}%<td>{}", last_figure(*run, "loss"),
              run->starts.empty() ? "" : format_short_count(run->starts.back().parameters), log.last_step,
              run->setting("steps"), format_short_count(std::llround(tokens)),
              format_count(std::llround(run->history.tokens_per_s())), format_seconds(log.run_seconds),
              100 * log.goodput(), log.describe_events());
   }
   return Markup::format(
-      R"(<p>{}</p><div class="wide"><table id="runs"><tr><th>Run<th>Validation loss<th>Bits per byte<th>Last batch's loss{})"
+      R"(<p>{}</p><div class="wide"><table id="runs"><tr><th>Run<th>Validation loss<th>Bits per byte{}<th>Last batch's loss)"
       R"(<th>Parameters<th>Step<th>Tokens<th>Tokens/s<th>Time<th title="The share of the time that went into steps )"
       R"(that count">Goodput<th>Events{}</table></div>)",
       ranking.note, is_sweep ? Markup::format("<th>Settings that differ") : Markup(), rows);

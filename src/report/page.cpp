@@ -37,7 +37,7 @@ img { width: 100%; aspect-ratio: 2.6; image-rendering: pixelated }
 .wide { overflow-x: auto }
 .wide td { overflow-wrap: normal }
 #runs td { white-space: nowrap }
-#runs .differs { min-width: 16em; white-space: normal }
+#runs .differs { min-width: 13em; white-space: normal }
 .setting { display: inline-block; margin: 1px 0; padding: 0 .3em; background: #8882; overflow-wrap: anywhere }
 .command { min-width: 22em }
 .key { display: inline-block; width: .8em; height: .8em; margin-right: .4em; border-radius: 2px }

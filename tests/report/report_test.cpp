@@ -61,6 +61,7 @@ TEST(Chart, SmoothingRemovesNoiseAndDoesNotMoveASlope) {
   }
   for (size_t i = 0; const double value : smoothed(line)) EXPECT_NEAR(value, line.points()[i++].value, 1e-9);
   EXPECT_NEAR(smoothed(noisy).at(200), 3, 0.1);
+  EXPECT_NEAR(smoothed(noisy).back(), 3, 0.3);
 }
 
 TEST(StartRecords, SurviveALineThatACrashCut) {
