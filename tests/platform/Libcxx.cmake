@@ -13,8 +13,9 @@ stand_in(tomlplusplus)
 stand_in(CLI11)
 stand_in(nlohmann_json)
 stand_in(hwy)
-# Its few functions that are not in the headers take no type of the standard library.
-target_link_libraries(hwy::hwy INTERFACE ${NEWEST}/lib/libhwy.so)
+
+# Debian may pair these headers with the shared libc++ of an older release.
+add_link_options(-static-libstdc++)
 
 file(MAKE_DIRECTORY ${CMAKE_BINARY_DIR}/include)
 foreach(library CLI fast_float fmt hwy nlohmann)
