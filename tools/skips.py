@@ -9,6 +9,7 @@ import re
 import shutil
 import subprocess
 import sys
+import urllib.error
 import urllib.request
 from collections import defaultdict
 from collections.abc import Callable, Iterator
@@ -38,6 +39,8 @@ def hub_has(model: str) -> bool:
     endpoint = os.environ.get("HF_ENDPOINT", "https://huggingface.co")
     try:
         urllib.request.urlopen(f"{endpoint}/{model}/resolve/main/config.json", timeout=20).close()
+    except urllib.error.HTTPError as error:
+        return error.code < 500 and error.code != 403  # It answers, so the model's name is wrong.
     except OSError:
         return False
     return True

@@ -43,6 +43,12 @@ CLI::Option* offer(CLI::App& app, const Setting& flag) {
     const Setting& meant = flags.at(name.substr(0, name.find('=')));
     throw InputError("unknown flag {}; did you mean {}?", argument, meant.spelling());
   }
+  for (const Setting& flag : flags.all()) {
+    if (flag.name == "text" || flag.name == "prompt")
+      throw InputError("unexpected argument '{}'; give a text in quotes after {}", argument, flag.spelling());
+  }
+  if (argument.find(' ') != std::string::npos)
+    throw InputError("unexpected argument '{}'; see --help for an example", argument);
   throw InputError("unexpected argument '{}'; put text with spaces in quotes, or see --help", argument);
 }
 

@@ -24,6 +24,9 @@ DashboardFacts dashboard_facts(const RunPlan& plan, const Runtime& runtime) {
 void suggest_next(const RunConfig& config, const RunOutcome& outcome) {
   const Path run = outcome.checkpoint.parent_path().parent_path();
   const std::string name = shell_word(run.string());
+  if (outcome.start_is_best)
+    notice("the validation loss never fell below step 0's, so {} is the model that the run began with",
+           (run / "best").string());
   notice("the curves are in {}", (run / kReportFile).string());
   if (outcome.step < config.schedule.steps && !outcome.stopped_early) {
     notice("to go on: gptsmith train --out {} --resume", name);

@@ -26,6 +26,14 @@ int run_prepare(Invocation& invocation) {
   settings.given = flags.given();
   settings.corpus.separator = invocation.with_escapes_read(settings.corpus.separator);
   const PrepareResult result = prepare(settings);
+  constexpr int64_t kFewConversations = 1000;
+  const Manifest& made = result.manifest;
+  if (made.is_chat && made.documents < kFewConversations && made.tokens(Split::val) > 0 &&
+      !settings.val_fraction && !settings.val_first && settings.val.empty()) {
+    notice(
+        "the validation records, by default the last tenth, will not be learnt. If each record has a fact of "
+        "its own, pass [[val-fraction=0]]");
+  }
   if (invocation.wants_json()) {
     invocation.print_json(result.to_json());
   } else {

@@ -2,6 +2,7 @@
 
 #include "checkpoint/run_folder.h"
 #include "commands/commands.h"
+#include "hub/hub.h"
 #include "io/files.h"
 #include "report/page.h"
 
@@ -10,23 +11,28 @@ namespace {
 
 constexpr size_t kMostReportedRuns = 32;
 
-// A folder of runs stands for them all, and a checkpoint for its run.
+// A folder stands for the runs in it and in its folders, and a checkpoint for its run.
 std::vector<Path> runs_named_by(const Path& name) {
   if (is_file(name / kMetricsFile) || !is_folder(name)) return {name};
   if (is_model_folder(name)) return {run_around(name).value_or(name)};
   std::vector<Path> runs;
-  for (const auto& entry : std::filesystem::directory_iterator(name)) {
-    if (is_file(entry.path() / kMetricsFile) && is_file(entry.path() / kSettingsFile))
-      runs.push_back(entry.path());
+  namespace fs = std::filesystem;
+  for (fs::recursive_directory_iterator entry(name, fs::directory_options::skip_permission_denied), end;
+       entry != end; ++entry) {
+    const bool is_run = is_file(entry->path() / kMetricsFile) && is_file(entry->path() / kSettingsFile);
+    if (is_run) runs.push_back(entry->path());
+    if (is_run || entry.depth() == 1) entry.disable_recursion_pending();
   }
   std::ranges::sort(runs);
   return runs.empty() ? std::vector{name} : runs;
 }
 
-// A path that is not there may be a hub name.
+// OWNER/NAME is a hub model, unless there is a folder OWNER.
 bool is_lone_model(const std::vector<Path>& folders) {
-  return folders.size() == 1 && !is_file(folders[0] / kMetricsFile) &&
-         (is_model_folder(folders[0]) || !std::filesystem::exists(folders[0]));
+  const Path& name = folders.front();
+  if (folders.size() > 1 || is_file(name / kMetricsFile)) return false;
+  return is_model_folder(name) ||
+         (name.has_parent_path() && !is_folder(name.parent_path()) && is_hub_name(name.string()));
 }
 
 std::string page_of(const std::vector<Path>& folders, bool is_live) {

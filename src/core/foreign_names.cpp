@@ -35,6 +35,7 @@ std::vector<std::string_view> our_names_for(std::string_view foreign) {
       {"lora-r", "lora"}, {"lora-target-modules", "lora-targets"},
       {"max-new-tokens", "tokens"}, {"num-samples", "samples"},
       {"num-return-sequences", "samples"}, {"start", "prompt"},
+      {"prompt", "text"}, {"text", "prompt"},
       // clang-format on
   });
   std::string name(foreign);

@@ -1,5 +1,7 @@
 #include "eval/choices.h"
 
+#include <fmt/ranges.h>
+
 #include <nlohmann/json.hpp>
 
 #include "core/error.h"
@@ -9,7 +11,15 @@
 namespace gptsmith {
 
 void Choices::add(const RecordValue& record, const Tokenizer& tokenizer) {
-  Question question = read_question(record);
+  constexpr size_t kMostUnreadFields = 20;
+  std::set<const RecordValue*> read;
+  Question question = read_question(record, first_index_, read);
+  for (const std::string& field : template_.fields())
+    read.insert({record.find(field), record.find(field.substr(0, field.find('.')))});
+  for (const RecordValue& member : record.items) {
+    if (!read.contains(&member) && !member.is_blank() && unread_fields_.size() < kMostUnreadFields)
+      unread_fields_.insert(fmt::format("\"{:.40}\"", member.key));
+  }
   Item item;
   std::string prompt;
   size_t bytes = 2 * (sizeof(Question) + sizeof prompt);
@@ -51,10 +61,41 @@ void Choices::settle_answers() {
     relabel(item++, (by_place ? question.by_place : question.by_text).value_or(0));
   }
   if (doubtful > 0) {
-    notice(
-        "{} of the answers could be an index or a letter, or a choice's text. The last of them is read as {}",
-        doubtful, takes_place ? "an index or a letter" : "a text");
+    notice("{} of the answers could be an index or a letter, or a choice's text. They are read as {}",
+           doubtful, takes_place ? "indices or letters" : "texts");
   }
+}
+
+void Choices::point_out_slips() const {
+  if (questions_.empty()) return;
+  if (!unread_fields_.empty())
+    notice("fields not read: {}. A template can put them in the question", fmt::join(unread_fields_, ", "));
+  const std::vector<std::string> fields = template_.fields();
+  const auto has = [&](std::string_view name) {
+    return std::ranges::any_of(fields,
+                               [&](const std::string& field) { return same_field_name(field, name); });
+  };
+  if (has("answer")) warn("the template shows the model the answer. {{choice}} marks what is to be scored");
+  if (has("letter") && prompts_[0].find(questions_[0].choices[0]) == std::string::npos)
+    warn("the template scores a letter, but does not show the choices. Add {{choices}}");
+
+  const auto is_later_index = [](const Question& question) {
+    return question.is_place_a_count && question.by_place > 0 && !question.by_text;
+  };
+  if (first_index_ == 0 && questions_.size() > 1 && std::ranges::all_of(questions_, is_later_index))
+    warn(
+        "no answer is 0, the first choice. If they count from 1, write them as letters, or give `eval` "
+        "[[answers-from=1]]");
+  const auto point_out = [&](std::string_view slip, const auto& has_it) {
+    const auto first = std::ranges::find_if(questions_, has_it, &Question::choices);
+    if (first != questions_.end()) warn("question {} has {}", first - questions_.begin() + 1, slip);
+  };
+  point_out("the same choice twice, and a tie goes to the first", [](const auto& choices) {
+    return std::set(choices.begin(), choices.end()).size() < choices.size();
+  });
+  point_out("a choice that begins or ends with a space, which is scored with it", [](const auto& choices) {
+    return std::ranges::any_of(choices, [](const std::string& text) { return without_blanks(text) != text; });
+  });
 }
 
 std::string Choices::procedure() const {

@@ -20,9 +20,13 @@ Report loss_report(std::span<const Outcome> outcomes) {
           .figures = {loss, exponential("perplexity", loss)}};
 }
 
-// The tokens that start and end a document are no text.
+// The tokens that mark documents and turns are no text.
 double text_bytes(const Tokenizer& tokenizer, Token token) {
-  if (token == tokenizer.end_of_text() || token == tokenizer.vocabulary().start_of_text) return 0;
+  const Vocabulary& vocabulary = tokenizer.vocabulary();
+  if (token == vocabulary.end_of_text || token == vocabulary.start_of_text) return 0;
+  if (std::ranges::binary_search(vocabulary.specials, token) &&
+      std::ranges::count(vocabulary.added, token, &AddedToken::id) == 0)
+    return 0;
   return token < tokenizer.vocab_size() ? static_cast<double>(tokenizer.token_bytes(token).size()) : 0;
 }
 

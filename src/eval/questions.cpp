@@ -3,6 +3,7 @@
 #include <fmt/ranges.h>
 
 #include <charconv>
+#include <span>
 
 #include "core/error.h"
 #include "corpus/readers/string_helpers.h"
@@ -28,11 +29,17 @@ const RecordValue* first_of(const RecordValue& record, std::initializer_list<std
   return nullptr;
 }
 
-[[noreturn]] void refuse_for_lack(const RecordValue& record, std::string_view what) {
+[[noreturn]] void refuse_for_lack(const RecordValue& record, std::string_view what,
+                                  const std::string& remedy) {
   std::vector<std::string> keys;
   for (const RecordValue& member : record.items) keys.push_back(member.key);
-  throw InputError("the record has no {}. Its fields are {:.200}", what,
-                   fmt::format("{}", fmt::join(keys, ", ")));
+  const auto list = std::ranges::find_if(record.items, [](const RecordValue& member) {
+    return member.is_list() && !member.items.empty() && member.items[0].find("answer") != nullptr;
+  });
+  throw InputError(
+      "the record has no {}. Its fields are {:.200}. {}", what, fmt::format("{}", fmt::join(keys, ", ")),
+      list != record.items.end() ? compose("If the questions are in one, pass [[records={}]]", list->key)
+                                 : remedy);
 }
 
 // A list of strings as pandas and numpy write it in a cell: ['a', "it's"], perhaps with no commas.
@@ -82,7 +89,7 @@ std::vector<std::string> listed_choices(const RecordValue& list) {
 }
 
 // Named A, B... or choice_a, option 1, choice0 and the like. A row may leave the last ones empty.
-std::vector<std::string> choices_in_columns(const RecordValue& record) {
+std::vector<std::string> choices_in_columns(const RecordValue& record, std::set<const RecordValue*>& read) {
   const auto column = [&](const std::string& stem, const std::string& mark) {
     return first_of(record, {stem + mark, stem + '_' + mark, stem + ' ' + mark});
   };
@@ -92,24 +99,31 @@ std::vector<std::string> choices_in_columns(const RecordValue& record) {
       for (int64_t i = 0; i < kLetters; ++i) {
         const RecordValue* cell = column(stem, first == 'A' ? letter_of(i) : std::to_string(first - '0' + i));
         if (cell == nullptr || (stem.empty() && first != 'A')) break;
+        read.insert(cell);
         choices.emplace_back(is_scalar(*cell) ? cell->text : "");
       }
       while (!choices.empty() && without_blanks(choices.back()).empty()) choices.pop_back();
       if (!choices.empty()) return choices;
     }
   }
-  refuse_for_lack(record, "list \"choices\", and no columns A, B and so on");
+  refuse_for_lack(record, "list \"choices\", and no columns A, B and so on", "Rename them");
 }
 
-// 2, 2.0, C, c, (C) or C.
-std::optional<int64_t> place_named_by(std::string_view answer) {
-  const std::string letter = lower_case(without_trailing(without_leading(answer, "("), ")."));
-  if (letter.size() == 1 && letter[0] >= 'a' && letter[0] <= 'z') return letter[0] - 'a';
+// C, c, (C), C. or Option C
+std::optional<int64_t> letter_in(std::string_view answer) {
+  std::string letter = lower_case(without_trailing(without_leading(answer, "("), ")."));
+  if (letter.starts_with("option ") || letter.starts_with("choice ")) letter.erase(0, 7);
+  if (letter.size() != 1 || letter[0] < 'a' || letter[0] > 'z') return std::nullopt;
+  return letter[0] - 'a';
+}
+
+// 2 or 2.0
+std::optional<int64_t> index_in(std::string_view answer, int64_t first) {
   if (answer.ends_with(".0")) answer.remove_suffix(2);
   int64_t index = 0;
   const auto [rest, error] = std::from_chars(answer.data(), answer.data() + answer.size(), index);
-  if (error != std::errc() || rest != answer.data() + answer.size() || index < 0) return std::nullopt;
-  return index;
+  if (error != std::errc() || rest != answer.data() + answer.size() || index < first) return std::nullopt;
+  return index - first;
 }
 
 std::optional<int64_t> choice_spelled(std::string_view answer, const std::vector<std::string>& choices) {
@@ -121,17 +135,19 @@ std::optional<int64_t> choice_spelled(std::string_view answer, const std::vector
   return found == choices.end() ? std::nullopt : std::optional<int64_t>(found - choices.begin());
 }
 
-// ARC numbers some of its choices from 1.
-std::optional<int64_t> choice_labelled(std::string_view answer, const RecordValue& record) {
-  const RecordValue* labels = record.find("choices.label");
-  if (labels == nullptr) return std::nullopt;
-  const auto found = std::ranges::find(labels->items, answer, &RecordValue::text);
-  return found == labels->items.end() ? std::nullopt : std::optional<int64_t>(found - labels->items.begin());
+// ARC numbers some of its choices from 1. The labels are a list beside the texts, or one in each choice.
+std::optional<int64_t> choice_labelled(std::string_view answer, const RecordValue& list, int64_t count) {
+  for (int64_t i = 0; i < count; ++i) {
+    const RecordValue* label = first_of(list, {fmt::format("label.{}", i), fmt::format("{}.label", i)});
+    if (label != nullptr && label->text == answer) return i;
+  }
+  return std::nullopt;
 }
 
 std::string field_text(const RecordValue& record, const std::string& name) {
   const RecordValue* value = record.find(name);
-  if (value == nullptr || value->is_null()) refuse_for_lack(record, '"' + name + '"');
+  if (value == nullptr || value->is_null())
+    refuse_for_lack(record, '"' + name + '"', "Fill it in, or name another in the template");
   if (!is_scalar(*value)) throw InputError("\"{}\" should be text, not {:.60}", name, value->json());
   return value->text;
 }
@@ -140,12 +156,12 @@ bool is_scored_field(std::string_view field) { return field == "choice" || field
 
 }  // namespace
 
-Question read_question(const RecordValue& record) {
+Question read_question(const RecordValue& record, int64_t first_index, std::set<const RecordValue*>& read) {
   if (!record.is_object())
     throw InputError("a record should have a question, choices and an answer, and this is {:.60}",
                      record.json());
   const RecordValue* list = first_of(record, {"choices", "options"});
-  Question question{.choices = list != nullptr ? listed_choices(*list) : choices_in_columns(record)};
+  Question question{.choices = list != nullptr ? listed_choices(*list) : choices_in_columns(record, read)};
   const int64_t count = std::ssize(question.choices);
   if (count < 2 || count > kMostChoices)
     throw InputError("a question takes from 2 to {} choices, and this has {}", kMostChoices, count);
@@ -153,20 +169,30 @@ Question read_question(const RecordValue& record) {
     if (without_blanks(question.choices[i]).empty()) throw InputError("choice {} is empty", i);
   }
 
-  const RecordValue* answer = first_of(record, {"answer", "answerKey", "label"});
-  if (answer == nullptr || answer->is_blank()) refuse_for_lack(record, "\"answer\"");
+  const RecordValue* answer =
+      first_of(record, {"answer", "answerKey", "correct answer", "correct_answer", "correct", "label"});
+  if (answer == nullptr || answer->is_blank())
+    refuse_for_lack(record, "\"answer\"", "Fill it in, or give that name to the one with the right choice");
+  read.insert({list, answer});
   if (is_scalar(*answer)) {
     const std::string_view text = without_blanks(answer->text);
     question.is_answer_number = answer->kind == RecordValue::Kind::number;
     question.by_text = choice_spelled(text, question.choices);
-    question.by_place = choice_labelled(text, record);
-    if (!question.by_place) question.by_place = place_named_by(text);
+    if (list != nullptr) question.by_place = choice_labelled(text, *list, count);
+    if (!question.by_place) question.by_place = letter_in(text);
+    question.is_place_a_count = !question.by_place;
+    if (!question.by_place) question.by_place = index_in(text, first_index);
     if (question.by_place >= count) question.by_place.reset();
   }
   if (!question.by_place && !question.by_text) {
+    const bool may_count_from_1 = first_index == 0 && index_in(answer->text, 0) == count;
     throw InputError(
-        "the answer should be an index from 0 to {}, a letter from A to {}, or a choice's text, not {:.60}",
-        count - 1, letter_of(std::min(count, kLetters) - 1), answer->json());
+        "the answer should be an index from {} to {}, a letter from A to {}, or a choice's text, not "
+        "{:.60}{}",
+        first_index, first_index + count - 1, letter_of(std::min(count, kLetters) - 1), answer->json(),
+        may_count_from_1 ? compose(". If all the answers count from 1, write them as letters, or give `eval` "
+                                   "[[answers-from=1]]")
+                         : "");
   }
   return question;
 }
@@ -202,6 +228,12 @@ QuestionTemplate::QuestionTemplate(const std::string& text) : parts_(1) {
   parts_.back().text += ' ';
   parts_.back().field = "choice";
   parts_.emplace_back();
+}
+
+std::vector<std::string> QuestionTemplate::fields() const {
+  std::vector<std::string> names;
+  for (const Part& part : std::span(parts_).first(parts_.size() - 1)) names.push_back(part.field);
+  return names;
 }
 
 QuestionTemplate::Filled QuestionTemplate::fill(const RecordValue& record, const Question& question,

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <optional>
+#include <set>
 #include <string>
 #include <vector>
 
@@ -18,10 +19,12 @@ struct Question {
   std::optional<int64_t> by_place;
   std::optional<int64_t> by_text;
   bool is_answer_number = false;
+  bool is_place_a_count = false;  // And not a letter or a label.
 };
 
-// Throws InputError.
-Question read_question(const RecordValue& record);
+// An answer that is a number counts from `first_index`. Adds the members that it reads to `read`. Throws
+// InputError.
+Question read_question(const RecordValue& record, int64_t first_index, std::set<const RecordValue*>& read);
 
 // How a record is put to the model. {NAME} stands for a field, and {choices} for a line for each choice,
 // after its letter. What is scored begins at {choice} or {letter}; without either, " {choice}" is added.
@@ -38,6 +41,8 @@ class QuestionTemplate {
 
   // Throws InputError if the record lacks a field.
   Filled fill(const RecordValue& record, const Question& question, int64_t choice) const;
+
+  std::vector<std::string> fields() const;
 
  private:
   struct Part {

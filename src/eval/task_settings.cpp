@@ -53,13 +53,19 @@ void add_records(const TaskSettings& settings, const TaskModel& model, const Tas
 }
 
 std::unique_ptr<Task> load_choices(const TaskSettings& settings, const TaskModel& model) {
+  std::shared_ptr<const Tokenizer> tokenizer(std::shared_ptr<void>(), model.tokenizer);  // It is not owned.
   std::optional<ChatTemplate> chat;
-  if (settings.checked_variant() == "chat") chat.emplace(*model.tokenizer);
-  auto task = std::make_unique<Choices>(settings.wording, chat ? &*chat : nullptr, model.context);
+  if (settings.checked_variant() == "chat") {
+    tokenizer = ready_for_chat(tokenizer, std::nullopt);
+    chat.emplace(*tokenizer);
+  }
+  auto task = std::make_unique<Choices>(settings.wording, chat ? &*chat : nullptr, settings.answers_from,
+                                        model.context);
   add_record_values(settings, model, *task, [&](const RecordValue& record, const std::string& /*where*/) {
-    task->add(record, *model.tokenizer);
+    task->add(record, *tokenizer);
   });
   task->settle_answers();
+  task->point_out_slips();
   return task;
 }
 
@@ -238,7 +244,10 @@ void TaskSettings::declare(SettingTable& table) {
   table.text(
       "template", wording,
       "choices: such as 'Q: {question}\\nA: {choice}'. {choices} lists them, and {letter} scores the letter");
-  table.idle_if({"template"}, [this] { return task != "choices"; }, "it needs [[task=choices]]");
+  table.count("answers-from", answers_from, "choices: the number that stands for the first choice")
+      .between(0, 1);
+  table.idle_if(
+      {"template", "answers-from"}, [this] { return task != "choices"; }, "it needs [[task=choices]]");
   table.count("limit", limit, "Score only this many items, or tokens for loss and perplexity").at_least(1);
   table.count("stride", stride, "perplexity: tokens from one window to the next (default: the context)")
       .at_least(1);

@@ -20,6 +20,7 @@ struct TaskSettings {
   std::string data;
   std::optional<std::string> variant;
   std::optional<std::string> wording;  // The template of choices.
+  int64_t answers_from = 0;
   std::optional<int64_t> limit;
   std::optional<int64_t> stride;
   Split split = Split::val;

@@ -7,6 +7,7 @@
 #include <sstream>
 
 #include "core/error.h"
+#include "core/events.h"
 #include "core/utf8.h"
 #include "io/text_file.h"
 #include "platform/processes.h"
@@ -106,7 +107,10 @@ std::filesystem::path find_config(const std::string& name) {
   for (const auto& entry : fs::directory_iterator(recipes, ignored)) {
     const fs::path& recipe = entry.path();
     if (recipe.extension() != ".toml") continue;
-    if (given.filename() == recipe.filename() || given.filename() == recipe.stem()) return recipe;
+    if (given.filename() == recipe.filename() || given.filename() == recipe.stem()) {
+      notice("recipe  {}", recipe.string());
+      return recipe;
+    }
     names.insert(recipe.stem().string());
   }
   if (given.has_extension()) return given;

@@ -20,7 +20,7 @@ class HeldFolder {
   // A message, with name() in place of each path().
   std::string with_name(std::string message) const;
 
-  bool is_removed() const { return folder_.stamp().is_removed; }
+  bool is_removed() const { return !link_.follow(); }
   // From now on path() leads to this other folder.
   void replace(const Path& name);
 

@@ -26,6 +26,8 @@ class FolderLink {
   const std::filesystem::path& path() const { return path_; }
   // The folder's own path as it is now, or an empty one if it has none.
   std::filesystem::path target() const;
+  // False if the folder has been removed. On macOS, path() catches up with a move only in this call.
+  bool follow() const;
   // The descriptor, and so the same path, lead from now on to the folder that `other` has open.
   int redirect(int other);
 

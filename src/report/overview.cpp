@@ -70,8 +70,9 @@ Markup overview(std::span<const RunView> runs) {
   const Ranking ranking = ranking_of(runs);
   std::vector<const RunView*> order;
   for (const RunView& run : runs) order.push_back(&run);
-  std::ranges::stable_sort(
-      order, {}, [&](const RunView* run) { return last_value(*run, ranking.key).value_or(INFINITY); });
+  std::ranges::sort(order, {}, [&](const RunView* run) {
+    return std::pair(last_value(*run, ranking.key).value_or(INFINITY), run);
+  });
 
   const bool is_sweep = runs.size() > 1;
   Markup rows;

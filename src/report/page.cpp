@@ -158,8 +158,9 @@ bool is_report(const Path& file) { return starts_with(file, kPageStart); }
 
 bool is_live_report(const Path& file) {
   return starts_with(file, fmt::format("{}{}", kPageStart, kRefresh)) &&
-         std::filesystem::file_time_type::clock::now() - std::filesystem::last_write_time(file) <
-             std::chrono::minutes(15);
+         std::filesystem::file_time_type::clock::now() -
+                 std::filesystem::last_write_time(file.parent_path() / kMetricsFile) <
+             std::chrono::minutes(1);
 }
 
 }  // namespace gptsmith

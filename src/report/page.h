@@ -13,7 +13,7 @@ std::string model_page(const ModelFiles& model);
 
 // Whether the file is such a page, and so may be replaced.
 bool is_report(const Path& file);
-// Whether it is a live one, and fresh enough that a trainer may still be rewriting it.
+// Whether it is a live one, beside a log so fresh that a trainer may still be rewriting it.
 bool is_live_report(const Path& file);
 
 }  // namespace gptsmith

@@ -236,7 +236,7 @@ void resolve_rate(RateSettings& rate, int64_t steps, const StepConfig& step, boo
   }
 }
 
-void resolve_watch(WatchSettings& watch, int64_t steps, const StepConfig& step, bool is_timed) {
+void resolve_watch(WatchSettings& watch, int64_t steps, const StepConfig& step, bool wants_curve) {
   // Scoring a token is a third of the work of training on it.
   const double scoring_flops = Transformer(step.model).training_flops_per_token(step.context) / 3;
   const double in_a_second = std::min(2.5e11 / scoring_flops, 2.5e5);
@@ -244,7 +244,7 @@ void resolve_watch(WatchSettings& watch, int64_t steps, const StepConfig& step, 
   const auto dearness =
       std::llround(3 * scoring_flops / step.flops_per_token());  // It takes the whole softmax.
   // A short run gets ten validations, each of which takes a hundredth of its time.
-  if (is_timed && steps < 10 * kReferenceInterval && !watch.eval_every && !watch.eval_tokens) {
+  if (wants_curve && steps < 10 * kReferenceInterval && !watch.eval_every && !watch.eval_tokens) {
     watch.eval_every = divide_up(steps, 10);
     const double affordable = 0.03 * as_real(steps) * step_tokens / as_real(dearness);
     fill(watch.eval_tokens,
@@ -295,7 +295,9 @@ StepConfig settle(RunRequest& settings, Environment environment) {
   length.tokens.reset();
   if (is_speedrun) choose_speedrun_schedule(settings);
   resolve_rate(settings.rate, steps, step, environment.inputs.pretrained.has_value());
-  resolve_watch(settings.watch, steps, step, is_timed);
+  // Patience and tasks count in validations, so more of those would change the run or its length.
+  resolve_watch(settings.watch, steps, step,
+                is_timed && settings.guards.patience == 0 && settings.watch.eval_tasks.empty());
   return step;
 }
 

@@ -24,7 +24,8 @@ struct RunOutcome {
   Health health = Health::unknown;  // Of that checkpoint.
   int stop_reason = 0;              // From Interrupts, if they stopped the run.
   bool stopped_early = false;
-  LogSummary log;  // On rank 0.
+  bool start_is_best = false;  // No validation has beaten that of step 0.
+  LogSummary log;              // On rank 0.
 };
 
 // Every rank makes the same calls in the same order.

@@ -66,6 +66,8 @@ RunOutcome Run::conclude() {
           .health = last.health,
           .stop_reason = stop_reason_,
           .stopped_early = is_out_of_patience(),
+          .start_is_best = best_loss_.state().best_loss && best_loss_.state().best_step == 0 &&
+                           best_loss_.state().evaluations_since_best > 0,
           .log = metrics_.summary()};
 }
 

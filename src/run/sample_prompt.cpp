@@ -41,13 +41,9 @@ std::optional<std::string> message_in(const Tokenizer& tokenizer, const ChatTemp
 
 std::string as_dialogue(const std::string& message) { return "User: " + message + "\nAssistant: "; }
 
-}  // namespace
-
-SamplePrompt sample_prompt(const RunConfig& config, const Tokenizer& tokenizer, const Dataset& data) {
+SamplePrompt reply_prompt(const RunConfig& config, const Tokenizer& tokenizer, const Dataset& data) {
   const std::string& given = config.watch.sample_prompt;
   const int64_t context = config.step.model.context;
-  if (!config.watch.samples_reply) return {prompt_tokens(tokenizer, given, context), given};
-
   const ChatTemplate chat(tokenizer);
   SamplePrompt prompt{.tokens = held_out_prompt(data, std::min(kRoomForTemplate, context - 1)),
                       .stops = {std::string(tokenizer.token_bytes(chat.end_of_turn()))}};
@@ -69,6 +65,19 @@ SamplePrompt sample_prompt(const RunConfig& config, const Tokenizer& tokenizer, 
     prompt.shown = as_dialogue(message);
   }
   return prompt;
+}
+
+}  // namespace
+
+SamplePrompt sample_prompt(const RunConfig& config, const Tokenizer& tokenizer, const Dataset& data) {
+  const auto plain = [&, &given = config.watch.sample_prompt] {
+    return SamplePrompt{prompt_tokens(tokenizer, given, config.step.model.context), given};
+  };
+  try {
+    return config.watch.samples_reply ? reply_prompt(config, tokenizer, data) : plain();
+  } catch (const InputError&) {
+    return plain();  // A vocabulary of characters may lack those of our own words.
+  }
 }
 
 int64_t most_prompt_tokens(const RunConfig& config, const Tokenizer* tokenizer) {

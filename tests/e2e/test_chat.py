@@ -63,6 +63,22 @@ def test_a_few_steps_on_short_chats_draw_a_hint(gptsmith, assistant, tmp_path):
     assert "hint" not in gptsmith(*train, "--out", tmp_path / "many", "--steps", 100).stderr
 
 
+def test_a_vocabulary_that_lacks_our_own_greeting_still_trains(gptsmith, tmp_path):
+    (tmp_path / "chats.jsonl").write_text((json.dumps({"prompt": "a" * 170, "completion": "b"}) + "\n") * 20)
+    gptsmith(
+        "prepare", tmp_path / "chats.jsonl", "--chat", "--tokenizer", "chars", "--out", tmp_path / "data"
+    )
+    shape = ["--layers", 1, "--width", 16, "--context", 256, "--steps", 1]
+    gptsmith("train", "--data", tmp_path / "data", "--out", tmp_path / "run", *shape)
+    assert any("samples" in line for line in log_of(tmp_path / "run"))
+
+
+def test_a_best_checkpoint_that_is_still_the_base_is_called_so(gptsmith, assistant, tiny_run, tmp_path):
+    train = ["train", "--data", assistant.parent / "data", "--steps", 5, "--lr", 0.02]
+    assert "began with" in gptsmith(*train, "--from", assistant, "--out", tmp_path / "worse").stderr
+    assert "began with" not in gptsmith(*train, "--from", tiny_run, "--out", tmp_path / "better").stderr
+
+
 def test_choices_can_be_scored_as_replies(gptsmith, assistant, tmp_path):
     choices = list(ANSWERS.values())
     records = [{"question": asked, "choices": choices, "answer": i} for i, asked in enumerate(ANSWERS)]

@@ -39,6 +39,14 @@ FORMS = {
     "arc.jsonl": json_lines(
         lambda q, c, a: {"question": q, "choices": {"text": c, "label": list("123")}, "answerKey": str(a + 1)}
     ),
+    "labelled.jsonl": json_lines(
+        lambda q, c, a: {
+            "question": q,
+            "choices": [{"text": text, "label": str(i + 1)} for i, text in enumerate(c)],
+            "answerKey": str(a + 1),
+        }
+    ),
+    "sheet.csv": table(["Question", "Option A", "Option B", "Option C", "Correct answer"], in_columns),
     "json_cell.csv": table(["question", "choices", "answer"], lambda q, c, a: [q, json.dumps(c), a]),
     "pandas.csv": table(["question", "choices", "answer"], lambda q, c, a: [q, repr(c), float(a)]),
     "excel.csv": table(["Question", "A", "B", "C", "Answer"], in_columns, "utf-8-sig", ";"),
@@ -124,6 +132,33 @@ def test_a_bad_record_is_refused_by_line_and_cause(gptsmith, tiny_run, tmp_path,
     (tmp_path / "q.jsonl").write_text(f"{json.dumps(good)}\n{json.dumps(good | change)}\n")
     message = gptsmith.refuses("eval", tiny_run, "--task", "choices", "--data", tmp_path / "q.jsonl")
     assert re.search(r"q\.jsonl\D+2", message) and cause in message
+
+
+def test_answers_may_count_from_1(ask):
+    from_1 = json_lines(lambda q, c, a: {"question": q, "choices": c, "answer": a + 1})
+    assert ask("from_1.jsonl", from_1, "--answers-from", 1)[1] == ask("plain.jsonl", PLAIN)[1]
+
+
+@pytest.mark.parametrize(
+    ("change", "flags", "said"),
+    [
+        ({}, [], None),
+        ({"answer": 1}, [], "--answers-from 1"),
+        ({"context": "A passage."}, [], 'fields not read: "context"'),
+        ({"context": "A passage."}, ["--template", "{context} {question}"], None),
+        ({"choices": ["no", "no"]}, [], "question 1 has the same choice twice"),
+        ({"choices": ["yes", " no"]}, [], "ends with a space"),
+        ({}, ["--template", "{question} {answer}"], "shows the model the answer"),
+        ({}, ["--template", "{question} {letter}"], "does not show the choices"),
+    ],
+)
+def test_a_likely_slip_is_pointed_out(gptsmith, tiny_run, tmp_path, change, flags, said):
+    record = {"question": "Is it?", "choices": ["yes", "no"], "answer": 0} | change
+    (tmp_path / "q.json").write_text(json.dumps([record] * 2))
+    heard = gptsmith(
+        "eval", tiny_run, "--task", "choices", "--data", tmp_path / "q.json", *flags, *FP32
+    ).stderr
+    assert said in heard if said else heard.count("\n") == 1
 
 
 def test_a_run_follows_its_accuracy(train, gptsmith, tmp_path):

@@ -58,13 +58,13 @@ def test_a_report_replaces_only_a_report(gptsmith, tiny_run, tiny_data, tmp_path
     page.write_text("mine")
     assert "already exists" in gptsmith.refuses("report", tiny_run, "--out", page)
     assert page.read_text() == "mine"
-    assert "is not a run" in gptsmith.refuses("report", tiny_data)
-    assert "missing" in gptsmith.refuses("report", tmp_path / "missing")
+    for folder in (tiny_data, "missing", "new/missing"):
+        assert "is not a run" in gptsmith.refuses("report", folder, cwd=tmp_path)
 
 
 def test_a_report_takes_a_folder_of_runs_a_checkpoint_or_a_model(gptsmith, train, tmp_path):
     gptsmith(*train)
-    gptsmith(*train, "--out", tmp_path / "other", "--seed", 2)
+    gptsmith(*train, "--out", tmp_path / "sweep/other", "--seed", 2)
     assert "seed 2" in gptsmith("report", tmp_path, "--out", "-").stdout
     assert "40 of 40" in gptsmith("report", tmp_path / "run/latest", "--out", "-").stdout
     gptsmith("export", tmp_path / "run", "--out", tmp_path / "model")
@@ -86,8 +86,12 @@ def test_bits_per_byte_of_bytes_are_the_loss_in_bits(gptsmith, train, tmp_path):
 
 
 def test_a_short_timed_run_draws_a_curve(gptsmith, tiny_data, tmp_path):
-    gptsmith("train", "--data", tiny_data, "--out", tmp_path, "--time", "1s")
-    assert sum("val_loss" in line for line in log_of(tmp_path)) >= 10
+    gptsmith("train", "--data", tiny_data, "--out", tmp_path / "run", "--time", "1s")
+    assert sum("val_loss" in line for line in log_of(tmp_path / "run")) >= 10
+    gptsmith("train", "--data", tiny_data, "--out", tmp_path / "patient", "--time", "1s", "--patience", 2)
+    assert all(
+        line["step"] % 50 == 0 for line in [x for x in log_of(tmp_path / "patient") if "val_loss" in x][:-1]
+    )
 
 
 def test_samples_wrap_between_words_on_a_terminal(gptsmith, train):

@@ -7,6 +7,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 import torch
+from e2e.runs import log_of
 from torch_scoring import TorchScorer, as_question
 
 MODEL = "distilbert/distilgpt2"
@@ -145,6 +146,18 @@ def test_choices_as_replies_against_transformers(gptsmith, hub_model, tmp_path):
         logits = peer.model(ids[None]).logits[0, -len(ending) - 1 : -1]
         loss = torch.nn.functional.cross_entropy(logits, torch.tensor(ending), reduction="sum")
         assert ours == pytest.approx(loss.item(), abs=1e-3)
+
+
+def test_a_turns_end_counts_as_no_bytes(gptsmith, hub_model, tmp_path):
+    (tmp_path / "chats.jsonl").write_text('{"prompt": "Is it?", "completion": "yes"}\n' * 20)
+    tokenizer = hub_model("HuggingFaceTB/SmolLM2-135M-Instruct")
+    gptsmith(
+        "prepare", tmp_path / "chats.jsonl", "--chat", "--tokenizer", tokenizer, "--out", tmp_path / "data"
+    )
+    shape = ["--layers", 1, "--width", 16, "--context", 64, "--steps", 1]
+    gptsmith("train", "--data", tmp_path / "data", "--out", tmp_path / "run", *shape)
+    line = next(line for line in log_of(tmp_path / "run") if "val_loss" in line)
+    assert line["val_bits_per_byte"] == pytest.approx(line["val_loss"] * 2 / len("yes") / math.log(2))
 
 
 @pytest.mark.parametrize("name", ["openai-community/gpt2", "HuggingFaceTB/SmolLM2-135M"])

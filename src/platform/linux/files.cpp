@@ -22,6 +22,11 @@ std::filesystem::path FolderLink::target() const {
 }
 
 // NOLINTNEXTLINE(readability-make-member-function-const): it changes what the path means.
+bool FolderLink::follow() const {
+  struct stat status = {};
+  return fstat(descriptor_, &status) != 0 || status.st_nlink > 0;
+}
+
 int FolderLink::redirect(int other) { return dup3(other, descriptor_, O_CLOEXEC); }
 
 }  // namespace gptsmith
