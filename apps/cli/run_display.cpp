@@ -9,7 +9,7 @@
 namespace gptsmith {
 
 RunDisplay::RunDisplay(DashboardFacts facts, std::optional<int64_t> print_every)
-    : facts_(std::move(facts)), print_every_(print_every), shows_dashboard_(is_live_terminal()) {}
+    : facts_(facts), print_every_(print_every), shows_dashboard_(is_live_terminal()) {}
 
 RunDisplay::~RunDisplay() {
   if (shows_dashboard_) show_status({});

@@ -32,9 +32,8 @@ void advise(const RunSetup& setup) {
   for (size_t source = 0; source < setup.data.sources().size(); ++source)
     longest =
         std::max(longest, setup.windows.of_source(source).longest_conversation().value_or(step.context));
-  const bool are_chats_short = 2 * longest < step.context;
   if (!config.from.empty()) {
-    if (are_chats_short && config.schedule.steps < kFewSteps) {
+    if (round_up(longest, 64) < step.context / 2 && config.schedule.steps < kFewSteps) {
       notice(
           "hint    so few steps teach little. [[context={}]] holds each conversation and makes more steps "
           "of them; raise [[epochs]] too",
@@ -50,7 +49,7 @@ void advise(const RunSetup& setup) {
         "data prepared with [[tokenizer=bpe:4096]]",
         100 * share);
   }
-  if (are_chats_short) {
+  if (2 * longest < step.context) {
     notice(
         "hint    the longest conversation has {} tokens, so positions from there to {} are never trained, "
         "and a longer chat will go wrong. Use [[context={}]], or start from a trained model with [[from]]",

@@ -74,9 +74,9 @@ def test_a_vocabulary_that_lacks_our_own_greeting_still_trains(gptsmith, tmp_pat
 
 
 def test_a_best_checkpoint_that_is_still_the_base_is_called_so(gptsmith, assistant, tiny_run, tmp_path):
-    train = ["train", "--data", assistant.parent / "data", "--steps", 5, "--lr", 0.02]
-    assert "began with" in gptsmith(*train, "--from", assistant, "--out", tmp_path / "worse").stderr
-    assert "began with" not in gptsmith(*train, "--from", tiny_run, "--out", tmp_path / "better").stderr
+    train = ["train", "--data", assistant.parent / "data", "--steps", 5, "--from", tiny_run]
+    assert "began with" in gptsmith(*train, "--lr", 1e-30, "--out", tmp_path / "same").stderr
+    assert "began with" not in gptsmith(*train, "--out", tmp_path / "better").stderr
 
 
 def test_choices_can_be_scored_as_replies(gptsmith, assistant, tmp_path):

@@ -21,7 +21,7 @@ def test_the_commands_run_in_order(gptsmith, hub_model, tmp_path):
     for long, short in SHORTER.items():
         assert long in script
         script = script.replace(long, short)
-    (tmp_path / "book.txt").write_text((ROOT / "docs/data.md").read_text() * 5)
+    (tmp_path / "book.txt").write_text((ROOT / "docs/checkpoints.md").read_text() * 5)
     (tmp_path / "examples").symlink_to(ROOT / "examples")
     path = {"PATH": f"{gptsmith.path.parent}:{os.environ['PATH']}"}
     done = subprocess.run(
