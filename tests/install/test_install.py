@@ -44,7 +44,7 @@ def by_pip(folder):
     author = ["-c", "user.name=test", "-c", "user.email=test@example.com"]
     for arguments in (["init"], ["add", "."], [*author, "commit", "--message", "All"]):
         run("git", *arguments, cwd=source)
-    run(sys.executable, "-m", "venv", folder / "venv")
+    run("/usr/bin/python3", "-m", "venv", folder / "venv")  # The tests' own lies in the hidden cache.
     pip = folder / "venv/bin/pip"
     run(pip, "wheel", "--no-cache-dir", "--wheel-dir", folder / "wheels", f"git+{source.as_uri()}")
     shutil.rmtree(source)
